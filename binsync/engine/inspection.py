@@ -6,12 +6,12 @@ from binsync.batch import KEYSPACE
 from binsync.config.lanes import by_shard, source_of
 from binsync.config.model import Config
 from binsync.engine import admission
+from binsync.engine.expectation import Expectation
 from binsync.engine.members import Census
 from binsync.engine.plan import Plan
 from binsync.engine.previews import Entry, RowReport, previews
 from binsync.engine.status import lane_status
 from binsync.engine.tables import TableReader
-from binsync.engine.verification.expectation import Expectation
 from binsync.engine.verification.verifier import open_contents
 from binsync.errors import Outage
 from binsync.forms import readable

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from binsync.batch import KEYSPACE, Batch, Writes
 from binsync.engine.tables import TableReader
-from binsync.engine.verification.inversion import Inverse, Opaque
 from binsync.forms import Form, Member, member_at, unpack
 from binsync.mapping.binding import Binding, BoundTemplate, Documents
+from binsync.mapping.inversion import Inverse, Opaque
 from binsync.mapping.projection import Projection, attempt
 from binsync.mapping.references import key_at
 from binsync.values import Key, Row

@@ -12,7 +12,7 @@ import tracemalloc
 import pytest
 
 from binsync.config.loading import load
-from binsync.engine.verification import sampling
+from binsync.engine import sampling
 from binsync.engine.verification.report import LISTED
 from binsync.engine.verification.verifier import verify_lane
 from binsync.sinks.redis.contents import RedisContents

@@ -13,10 +13,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from binsync.batch import FAILED, Address, Batch
 from binsync.checkpoint import Position
 from binsync.engine.admission import unknown_rules
+from binsync.engine.expectation import Expectation
 from binsync.engine.follower import Follower
 from binsync.engine.leadership import Candidate
 from binsync.engine.plan import Plan
-from binsync.engine.verification.expectation import Expectation
 from binsync.engine.verification.ledger import Ledger, Suspect
 from binsync.engine.verification.report import Finding
 from binsync.engine.waiting import FIRST_POLL, LAST_POLL, Waiter

@@ -15,13 +15,13 @@ from binsync.config.lanes import source_of
 from binsync.config.model import Config, Invalidating
 from binsync.engine import admission, history
 from binsync.engine.check import is_unrelated
+from binsync.engine.expectation import Expectation
 from binsync.engine.footprints import footprint
 from binsync.engine.plan import Plan
+from binsync.engine.sampling import sample_rows
 from binsync.engine.verification import confirmation
-from binsync.engine.verification.expectation import Expectation
 from binsync.engine.verification.ledger import Ledger, Suspect
 from binsync.engine.verification.report import Finding, LaneReport, RuleReport
-from binsync.engine.verification.sampling import sample_rows
 from binsync.errors import BinsyncError, Outage, Refused
 from binsync.mapping.binding import Binding
 from binsync.sinks.contents import MISSING, Contents

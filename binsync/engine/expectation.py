@@ -10,9 +10,9 @@ from binsync.engine.outbox import Outbox
 from binsync.engine.plan import Plan
 from binsync.engine.reading import Reader
 from binsync.engine.tables import Matching
-from binsync.engine.verification.inversion import Inverse, Opaque
 from binsync.forms import MEMBER_PREFIXES
 from binsync.mapping.binding import Binding, Documents
+from binsync.mapping.inversion import Inverse, Opaque
 from binsync.mapping.projection import Projection
 from binsync.mapping.references import key_at
 from binsync.mapping.rendering import Stamp

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
-from binsync.engine.verification.expectation import CHUNK_ROWS, Expectation
+from binsync.engine.expectation import CHUNK_ROWS, Expectation
 from binsync.mapping.binding import Binding
 from binsync.mapping.references import key_at
 from binsync.schema import Column, Kind, Table
