@@ -42,7 +42,7 @@ class Operations:
         if min(stored.values(), default=DOCUMENT) < DOCUMENT:
             whole._sort_by_form()
         whole.formed |= {form: [(key,) for key in keys.difference(writes)] for form, keys in batch.signals.items()}
-        whole.formed |= batch.events  # Last: an error earlier in the script must not leave entries to be added again.
+        whole.formed |= batch.events  # Last, so that write.lua tests their keys as the other steps leave them.
         letters = (each.model_copy(update={"clock": clock, "at": time.time()}) for each in batch.letters())
         whole.letters = [(letter.entry, letter.encode()) for letter in letters]
         return whole

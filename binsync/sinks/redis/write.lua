@@ -131,22 +131,51 @@ function steps.again(first, last, _, milliseconds)
   for at = first, last do redis.call('ZADD', state .. ':again', 'GT', due, ARGV[at]) end
 end
 
+local function save_letter(key, rule, reason)
+  redis.call('HSET', letters, key, string.format(
+    '{"format":1,"rule":%s,"table":null,"key":[],"target":"","entry":%s,"reason":"%s","clock":%s,"at":%s}',
+    cjson.encode(rule), cjson.encode(key), reason, clock, now))
+end
+
+-- Redis doesn't roll a failed script back, and a retry would add its entries again. So this step adds none: it only
+-- meets each error that the stream could raise. The entries go in last, and after the first one nothing may raise.
+local streams, has_added = {}, false
+
 function steps.stream(first, last, rule, maxlen) -- key, op, table, gtid, ts, before, after
   local key = ARGV[first]
-  local function add(at, op, before, after)
-    return try(rule, 'XADD', key, '*', 'op', op, 'table', ARGV[at + 2], 'gtid', ARGV[at + 3], 'ts', ARGV[at + 4],
+  -- The trim tests the key's type, its slot and the ACL.
+  if not try(rule, 'XTRIM', key, 'MAXLEN', maxlen) then return redis.call('HSET', state, 'gap ' .. key, 1) end
+  -- Since Redis 7, an ACL can allow a command for only some of the user's keys.
+  if redis.acl_check_cmd and not redis.acl_check_cmd('XADD', key, '*', 'op', '') then
+    redis.call('XADD', key, '*', 'op', '') -- Raises the refusal.
+  end
+  local is_gone = redis.call('HEXISTS', state, 'made ' .. key) == 1 and redis.call('EXISTS', key) == 0
+  local was_evicted = is_gone and redis.call('INFO', 'memory'):find('maxmemory_policy:allkeys', 1, true)
+  local has_gap = was_evicted or redis.call('HEXISTS', state, 'gap ' .. key) == 1
+  if has_gap then redis.call('HDEL', letters, key) end
+  streams[#streams + 1] = {first, last, rule, maxlen, has_gap}
+end
+
+local function append(first, last, rule, maxlen, has_gap)
+  local key = ARGV[first]
+  local function add(call, at, op, before, after)
+    return call('XADD', key, '*', 'op', op, 'table', ARGV[at + 2], 'gtid', ARGV[at + 3], 'ts', ARGV[at + 4],
       'before', before, 'after', after)
   end
-  local is_gone = redis.call('HSET', state, 'made ' .. key, 1) == 0 and redis.call('EXISTS', key) == 0
-  local was_evicted = is_gone and redis.call('INFO', 'memory'):find('maxmemory_policy:allkeys', 1, true)
-  if was_evicted or redis.call('HEXISTS', state, 'gap ' .. key) == 1 then
-    if ARGV[first + 1] ~= 'gap' and not add(first, 'gap', 'null', 'null') then return end
-    redis.call('HDEL', state, 'gap ' .. key)
-    redis.call('HDEL', letters, key)
+  local function is_added(...)
+    local reply = add(redis.pcall, ...)
+    if not failed(reply, '') then has_added = true return true end
+    local is_exhausted = failed(reply, 'last possible ID')
+    if not (is_exhausted or has_added) then return add(redis.call, ...) end -- Raises it, while a retry is harmless.
+    save_letter(key, rule, is_exhausted and 'the stream has used its last possible id' or 'Redis refused an entry')
+    redis.call('HSET', state, 'gap ' .. key, 1)
   end
+  if has_gap and ARGV[first + 1] ~= 'gap' and not is_added(first, 'gap', 'null', 'null') then return end
   for at = first, last, 7 do
-    if not add(at, ARGV[at + 1], ARGV[at + 5], ARGV[at + 6]) then return redis.call('HSET', state, 'gap ' .. key, 1) end
+    if not is_added(at, ARGV[at + 1], ARGV[at + 5], ARGV[at + 6]) then return end
   end
+  if has_gap then redis.call('HDEL', state, 'gap ' .. key) end
+  redis.call('HSET', state, 'made ' .. key, 1)
   redis.call('XTRIM', key, 'MAXLEN', maxlen)
 end
 
@@ -157,9 +186,12 @@ while at <= #ARGV do
   at = last + 1
 end
 for key, rule in pairs(refused) do
-  redis.call('HSET', letters, key, string.format(
-    '{"format":1,"rule":%s,"table":null,"key":[],"target":"","entry":%s,"reason":"%s","clock":%s,"at":%s}',
-    cjson.encode(rule), cjson.encode(key), 'the key holds a ' .. redis.call('TYPE', key).ok .. ', the wrong type',
-    clock, now))
+  save_letter(key, rule, 'the key holds a ' .. redis.call('TYPE', key).ok .. ', the wrong type')
+end
+if #streams > 0 then
+  -- These change nothing, and fail if saving a dead letter or the checkpoint would.
+  redis.call('HDEL', letters, '')
+  redis.call('HSET', state, 'revision', ARGV[1])
+  for _, stream in ipairs(streams) do append(unpack(stream)) end
 end
 if ARGV[3] == '' then save() else save('checkpoint', ARGV[3]) end
