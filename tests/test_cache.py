@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import socket
 import subprocess
 import sys
@@ -124,8 +125,24 @@ def test_a_miss_stores_the_bare_value_in_one_key_and_a_hit_is_one_get(reader):
     reader.redis.config_resetstat()
     assert reader.get(never) == b"value"
     assert (reader.calls("get"), reader.calls("eval")) == (1, 0)
-    reader.get(lambda: b"value", key="lasting", ttl=None)
+
+
+def test_a_value_is_kept_for_an_hour_unless_it_is_to_last_for_good(reader):
+    Cache(reader.redis).get_or_load("omitted", lambda: b"value")
+    reader.get(lambda: b"value", key="none", ttl=None)
+    reader.get(lambda: b"value", key="lasting", ttl=math.inf)
+    assert all(3600 - TIMEOUT < reader.redis.ttl(key) <= 3600 for key in ("omitted", "none"))
     assert reader.redis.ttl("lasting") == -1
+
+
+def test_a_fill_from_another_language_has_the_same_default(redis_server):
+    def seconds_kept(key, *ttl):
+        token, _ = redis_server.client.eval(SCRIPT, 1, key, "claim", "caller", FOREVER * 1000)
+        assert redis_server.client.eval(SCRIPT, 1, key, "fill", token, "value", *ttl) == 1
+        return redis_server.client.ttl(key)
+
+    assert 3600 - TIMEOUT < seconds_kept("omitted") <= 3600
+    assert seconds_kept("lasting", "forever") == -1
 
 
 def test_any_bytes_are_a_value(reader):
@@ -312,9 +329,10 @@ def test_mistakes_are_named_and_leave_no_token(redis_server):
             Cache(module.Redis.from_url(redis_server.url, decode_responses=True))
     with pytest.raises(TypeError, match="not str"):
         Cache(redis_server.url)
-    with pytest.raises(ValueError, match="patience"):
-        Cache(redis_server.client, patience=0)
-    for ttl in 0, -1, float("nan"), float("inf"), "300":
+    for patience in 0, math.inf:
+        with pytest.raises(ValueError, match="patience"):
+            Cache(redis_server.client, patience=patience)
+    for ttl in 0, -1, math.nan, -math.inf, "300":
         with pytest.raises(ValueError, match="ttl must be a number of seconds"):
             cache.get_or_load("k", never, ttl=ttl)
     with pytest.raises(redis.DataError):

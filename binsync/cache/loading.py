@@ -31,6 +31,7 @@ BlockingClient = redis.Redis | redis.RedisCluster
 AsyncioClient = redis.asyncio.Redis | redis.asyncio.RedisCluster
 Client = TypeVar("Client", bound=BlockingClient | AsyncioClient, covariant=True)
 Key = str | bytes
+Expiry = tuple[int | str, ...]  # The last argument of `fill`, if any.
 AnyLoader = Callable[[], bytes | Awaitable[bytes]]
 
 log = logging.getLogger("binsync.cache")
@@ -64,12 +65,13 @@ class Cache(Generic[Client]):
     def get_or_load(self, key: Key, loader: AnyLoader, ttl: float | None = None) -> Any:
         """The key's value, or else the loader's, which is kept for `ttl` seconds unless the key was deleted meanwhile.
 
+        Without `ttl` that is an hour, and with `math.inf` it is for good.
         The loader must read what is committed when it starts: not from an older transaction, nor a lagging replica.
         Its exceptions pass through. A failure of Redis is logged, and the loader's value is returned.
         """
-        return self._runtime.run(self._get(key, loader, () if ttl is None else (milliseconds("ttl", ttl),)))
+        return self._runtime.run(self._get(key, loader, expiry_for(ttl)))
 
-    async def _get(self, key: Key, loader: AnyLoader, expiry: tuple[int, ...]) -> bytes:
+    async def _get(self, key: Key, loader: AnyLoader, expiry: Expiry) -> bytes:
         held: bytes | None = await self._ask(self._client.get, key)
         if held is FAILED:
             return await self._load(loader)
@@ -84,7 +86,7 @@ class Cache(Generic[Client]):
             await self._runtime.clean_up(self._step(key, "release", caller))
             raise
 
-    async def _miss(self, key: Key, loader: AnyLoader, expiry: tuple[int, ...], caller: bytes) -> bytes:
+    async def _miss(self, key: Key, loader: AnyLoader, expiry: Expiry, caller: bytes) -> bytes:
         owners: set[bytes] = set()
         pause = FIRST_POLL
         while (reply := await self._step(key, "claim", caller, self._patience_ms)) is not FAILED:
@@ -124,7 +126,14 @@ class Cache(Generic[Client]):
             return FAILED
 
 
-def milliseconds(name: str, seconds: float) -> int:
+def expiry_for(ttl: float | None) -> Expiry:
+    if ttl is None:
+        return ()  # protocol.lua has the default, so that all languages share it.
+    return ("forever",) if ttl == math.inf else (milliseconds("ttl", ttl, "; math.inf keeps a value for good"),)
+
+
+def milliseconds(name: str, seconds: float, hint: str = "") -> int:
     if not (isinstance(seconds, (int, float)) and 0 < seconds <= MAX_SECONDS):
-        raise ValueError(f"{name} must be a number of seconds, above 0 and at most {MAX_SECONDS:,}, not {seconds!r}")
+        bounds = f"above 0 and at most {MAX_SECONDS:,}"
+        raise ValueError(f"{name} must be a number of seconds, {bounds}, not {seconds!r}{hint}")
     return math.ceil(seconds * 1000)

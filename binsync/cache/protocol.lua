@@ -2,6 +2,7 @@
 -- While a value is loaded, the key holds "!binsync:token ID OWNER DUE". Every step can be repeated, or arrive late.
 local key, step = KEYS[1], ARGV[1]
 local MARK, ESCAPE = '!binsync:', '!binsync:value '
+local DEFAULT_TTL_MS = 3600000 -- A wrong value that no delete reaches must end some time.
 local function starts(text, prefix) return text:sub(1, #prefix) == prefix end
 
 local held = redis.call('GET', key)
@@ -19,10 +20,11 @@ if step == 'claim' then -- CALLER PATIENCE_MS; gives {value} or {id, owner}
     redis.call('SET', key, string.format('!binsync:token %s %s %.0f', id, owner, now + patience), 'PX', patience * 20)
   end
   return {id, owner}
-elseif step == 'fill' then -- ID VALUE [TTL_MS]
+elseif step == 'fill' then -- ID VALUE [TTL_MS | forever]
   if id ~= ARGV[2] then return 0 end
   local value = starts(ARGV[3], MARK) and ESCAPE .. ARGV[3] or ARGV[3]
-  local reply = ARGV[4] and redis.pcall('SET', key, value, 'PX', ARGV[4]) or redis.pcall('SET', key, value)
+  local ttl = ARGV[4] or DEFAULT_TTL_MS
+  local reply = ttl == 'forever' and redis.pcall('SET', key, value) or redis.pcall('SET', key, value, 'PX', ttl)
   if not reply.err then return 1 end
   redis.call('DEL', key) -- Redis is full, and nobody should wait for this value.
   return reply
