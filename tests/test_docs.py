@@ -269,7 +269,7 @@ def test_a_server_with_the_documented_settings_and_grants_takes_the_first_steps(
         agent.file = tmp_path / "binsync.yaml"
         assert agent.file.read_text().startswith(block("init", "yaml-language-server").text)
         assert "No problems found" in binsync(*check[1:])
-        redis_server.client.set("products:7", "cached")
+        redis_server.client.mset({"product:7": "cached", "products:7": "the application's own"})
         agent.call(*run[1:], "--once")
     assert documents(opensearch, "products").keys() == {"7", "12"}
-    assert not redis_server.client.exists("products:7")
+    assert redis_server.client.keys("product*") == [b"products:7"]

@@ -92,7 +92,10 @@ def value_fault(error: ErrorDetails) -> tuple[Location, Fault] | None:
     key = next(step for step in reversed(path) if isinstance(step, str))
     what = shown(key) if path[-1] == key else f"an item of {shown(key)}"
     example = f", as in {EXAMPLES[key]}" if key in EXAMPLES else ""
-    if isinstance(value, Blank):
+    if isinstance(value, Blank) and path == ("rules",):  # As `init` leaves it when it knows no keys.
+        fix = "uncomment a line below it, and change its template to the keys that your application caches under"
+        fault = Fault("`rules` holds no rule, so there is nothing to do", f"{fix}; or add a rule{example}")
+    elif isinstance(value, Blank):
         fault = Fault(f"{what} has no value", f"give it one or remove it; if it is `null` or starts with `#`, {QUOTE}")
     elif kind == "too_short":
         fault = Fault(f"{what} is empty", f"give it at least one entry{example}")

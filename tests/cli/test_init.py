@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -68,22 +69,38 @@ def bare_url(db):
     return f"mysql://{db.address.user}@{db.address.host}:{db.address.port}/{db.name}"
 
 
+def uncomment(file, containing=""):
+    """Each guessed `invalidate` line."""
+    guess = rf"(?m)^( +)# (?=.*\{{sink: cache, invalidate: )(?=.*{re.escape(containing)})"
+    file.write_text(re.sub(guess, r"\1", file.read_text("utf-8")), "utf-8")
+
+
 def written(db, monkeypatch, patterns=(), sinks=DEFAULT_SINKS, only=None):
-    """The config, and its text."""
+    """The config with its guesses uncommented, and its text."""
     file = Path("binsync.yaml")
     file.unlink(missing_ok=True)
     monkeypatch.setenv("MYSQL_PASSWORD", db.address.password)
     init(bare_url(db), file, patterns, sinks, only)
+    uncomment(file)
     return load(file), file.read_text("utf-8")
 
 
-def test_init_check_and_run_give_a_synced_index_and_an_evicted_key(db, redis_server, opensearch, monkeypatch):
+def test_init_and_run_give_a_synced_index_and_delete_keys_only_once_uncommented(
+    db, redis_server, opensearch, monkeypatch
+):
     db.sql(SHOP)
     monkeypatch.setenv("MYSQL_PASSWORD", db.address.password)
     said = binsync("init", bare_url(db), "--redis", redis_server.url, "--opensearch", opensearch.url).stdout
     assert said.endswith("Next:\n  binsync check\n  binsync run\n")
     assert "warning" not in binsync("check").stdout
     redis_server.client.mset({"users:1": "stale", "users:count": "2", "sessions:abc": "kept"})
+    binsync("run", "--once")
+    db.sql("UPDATE users SET photo = 'y'")
+    binsync("run", "--once")
+    assert keys(redis_server) == {"users:1": "stale", "users:count": "2", "sessions:abc": "kept"}
+
+    uncomment(Path("binsync.yaml"))
+    assert "warning" not in binsync("check").stdout
     binsync("run", "--once")
     assert keys(redis_server) == {"users:count": "2", "sessions:abc": "kept"}
 
@@ -115,6 +132,110 @@ def test_init_check_and_run_give_a_synced_index_and_an_evicted_key(db, redis_ser
     assert "No index: to follow a cascade through `sessions`" in text
     for comment in "secrets: `visit`, `card_number`.", "`sessions`: its key `id`", "`names`: a view", "DELETES EVERY":
         assert comment in text
+
+
+def test_only_the_templates_that_the_user_names_are_active(db, redis_server, monkeypatch):
+    db.sql(f"{SHOP}; CREATE TABLE `a=b` (id INT PRIMARY KEY); CREATE TABLE settings (name CHAR(9), value TEXT)")
+    monkeypatch.setenv("MYSQL_PASSWORD", db.address.password)
+    named = "users=user:{id}", "users=team:{boss}:*", "lines=line:{n}", "a=b=${{X}}={id}", "settings=setting:{name}"
+    options = [word for each in (*named, named[0]) for word in ("--invalidate", each)]
+    said = binsync("init", bare_url(db), "--redis", redis_server.url, "--only", "redis", *options).stdout
+    assert "deletes all keys in Redis that fit" in said and "`user:{id}`" in said
+    assert {name: [each.invalidate for each in rule.to] for name, rule in load(Path("binsync.yaml")).rules.items()} == {
+        "users": [["user:{id}", "team:{boss}:*"]],
+        "lines": [["line:{n}"]],
+        "a_b": [["${{X}}={id}"]],
+        "settings": [["setting:{name}"]],
+    }
+    cached, own = ["user:1", "team:1:x", "line:1", "${X}=1", "setting:a"], ["users:1", "tags:3", "order_tags:all"]
+    redis_server.client.mset(dict.fromkeys([*cached, *own], "x"))
+    binsync("run", "--once")
+    assert keys(redis_server).keys() == set(own)
+
+
+def test_a_config_for_redis_alone_says_what_to_uncomment_and_runs_with_one_line(db, redis_server, monkeypatch):
+    db.sql(SHOP)
+    monkeypatch.setenv("MYSQL_PASSWORD", db.address.password)
+    assert "uncomment a line" in binsync("init", bare_url(db), "--redis", redis_server.url, "--only", "redis").stdout
+    file = Path("binsync.yaml")
+    line = file.read_text().splitlines().index("rules:") + 1
+    for command in ["check"], ["run", "--once"]:
+        done = binsync(*command, status=2)
+        assert f"binsync.yaml:{line}: `rules` holds no rule" in done.stdout + done.stderr
+        assert "uncomment a line below it" in done.stdout + done.stderr
+
+    uncomment(file, "users:{id}")
+    redis_server.client.mset({"users:1": "stale", "tags:3": "own"})
+    binsync("run", "--once")
+    assert keys(redis_server) == {"tags:3": "own"}
+
+
+def test_a_wrong_template_gets_its_cause_and_leaves_no_file(db, folder):
+    def refusal(argument, patterns=(), only=None):
+        with pytest.raises(BinsyncError) as caught:
+            init(db.url, Path("binsync.yaml"), patterns, DEFAULT_SINKS, only, [argument])
+        assert (caught.value.exit_status, list(folder.iterdir())) == (2, [])
+        assert str(caught.value).startswith("--invalidate: ") and "\n  fix: " in str(caught.value)
+        return str(caught.value)
+
+    db.sql("""
+        CREATE TABLE products (id INT PRIMARY KEY, doc JSON, old CHAR(3) CHARSET swe7);
+        CREATE TABLE tags (id INT PRIMARY KEY);
+        CREATE VIEW v AS SELECT 1 AS id
+    """)
+    for argument, cause in {
+        "product:{id}": "write TABLE=TEMPLATE",
+        "products=": "write TABLE=TEMPLATE",
+        "=p:{id}": "write TABLE=TEMPLATE",
+        "product=p:{id}": "did you mean `products`",
+        "v=p:{id}": "a view",
+        "products=p:{idd}": "did you mean `id`",
+        "products=p:{id": "don't pair up",
+        "products=p:{}": "names nothing",
+        "products=p:{doc}": "no place in a key",
+        "products=p:{old}": "swe7",
+        "products=p:{_shard}": "source.shards",
+        "products=binsync:{id}": "its own state",
+        "products=p:{id}\n": "line break",
+        "products=p:\udcff": "invisible character",
+    }.items():
+        assert cause in refusal(argument)
+    assert "--table leaves `products` out" in refusal("products=p:{id}", ["tags"])
+    assert "leaves Redis out" in refusal("products=p:{id}", only="opensearch")
+
+
+def test_settings_reach_no_index_by_a_rule_or_an_include(db, opensearch, monkeypatch):
+    db.sql(f"""
+        CREATE TABLE wp_options (option_id INT PRIMARY KEY, option_name VARCHAR(191), option_value LONGTEXT);
+        CREATE TABLE users (id INT PRIMARY KEY, theme INT, FOREIGN KEY (theme) REFERENCES wp_options (option_id));
+        CREATE TABLE user_extras (
+            id INT PRIMARY KEY, user_id INT, name VARCHAR(40), value VARCHAR(99),
+            FOREIGN KEY (user_id) REFERENCES users (id));
+        CREATE TABLE user_options (
+            user_id INT, option_id INT, FOREIGN KEY (user_id) REFERENCES users (id),
+            FOREIGN KEY (option_id) REFERENCES wp_options (option_id));
+        CREATE TABLE products (id INT PRIMARY KEY);
+        CREATE TABLE product_attributes (
+            product_id INT, name VARCHAR(40), value VARCHAR(99), PRIMARY KEY (product_id, name),
+            FOREIGN KEY (product_id) REFERENCES products (id));
+        INSERT INTO wp_options VALUES (1, 'mailserver_pass', '{SECRET}');
+        INSERT INTO users VALUES (1, 1);
+        INSERT INTO user_extras VALUES (1, 1, 'api_token', '{SECRET}');
+        INSERT INTO user_options VALUES (1, 1);
+        INSERT INTO products VALUES (7);
+        INSERT INTO product_attributes VALUES (7, 'color', 'red')
+    """)
+    sinks = {"opensearch": opensearch.url, "redis": None}
+    _, text = written(db, monkeypatch, (), sinks, "opensearch")
+    binsync("run", "--once")
+    assert SECRET not in json.dumps(opensearch.client.search(index="*", expand_wildcards="all", size=1000))
+    assert documents(opensearch, "products")["7"]["product_attributes"] == [{"name": "color", "value": "red"}]
+    for table in "wp_options", "user_extras":
+        assert f"# - `{table}`: it holds pairs of a name and a value, which may be secrets." in text
+
+    config, text = written(db, monkeypatch, ["users"], sinks, "opensearch")
+    assert config.rules["users"].include == {}
+    assert "may hold secrets: `wp_options`, `user_extras`." in text
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -209,6 +330,7 @@ def test_includes_leave_out_crowds_other_databases_and_unreadable_tables(db, red
 
     monkeypatch.delenv("MYSQL_PASSWORD")
     init(bare_url(db).replace(db.address.user, db.name, 1), Path("narrow.yaml"), [], {"redis": redis_server.url}, None)
+    uncomment(Path("narrow.yaml"))
     config = load(Path("narrow.yaml"))
     assert (list(config.rules), check(config).problems) == (["lands", "people"], [])
     assert "lacks SELECT on the whole of" in Path("narrow.yaml").read_text()

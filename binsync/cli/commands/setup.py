@@ -11,6 +11,7 @@ app = typer.Typer()
 
 URL_HELP = "mysql://USER@HOST:3306/DATABASE, with the password in $MYSQL_PASSWORD or in the URL."
 TABLE_HELP = "Only these tables get a rule; `*` is a wildcard. May be repeated."
+INVALIDATE_HELP = "Redis keys to delete when a row changes, as in 'products=product:{id}'. May be repeated."
 
 
 class SinkKind(StrEnum):
@@ -27,13 +28,15 @@ def init(
     opensearch: Annotated[
         str | None, typer.Option(metavar="URL", help="By default $OPENSEARCH_URL, else localhost.")
     ] = None,
+    invalidate: Annotated[list[str] | None, typer.Option(metavar="TABLE=TEMPLATE", help=INVALIDATE_HELP)] = None,
     only: Annotated[SinkKind | None, typer.Option(help="Leave out the other sink.")] = None,
     to_output: Annotated[bool, typer.Option("--print", help="Print the config, and write no file.")] = False,
 ) -> None:
     """Write a first config from a database's schema. It holds no password, and overwrites no file."""
     from binsync.cli.init.command import init
 
-    init(url, None if to_output else file, tables or [], {"opensearch": opensearch, "redis": redis}, only)
+    sink_urls = {"opensearch": opensearch, "redis": redis}
+    init(url, None if to_output else file, tables or [], sink_urls, only, invalidate or [])
 
 
 @app.command(epilog="Example: binsync schema > binsync.schema.json")

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from binsync.cli.init.drafting import Draft, draft
+from binsync.cli.init.invalidation import OPTION, Templates, named_templates, require_form
 from binsync.cli.init.servers import PASSWORD, Servers, Variable, servers_of
 from binsync.cli.init.survey import Survey, survey
 from binsync.cli.init.writing import SCHEMA_FILE, config_text, is_loadable
@@ -29,15 +30,23 @@ TAKEN = "it exists already, and init overwrites nothing", "name another with -c 
 
 
 def init(
-    url: str, file: Path | None, patterns: Sequence[str], sink_urls: Mapping[str, str | None], only: str | None
+    url: str,
+    file: Path | None,
+    patterns: Sequence[str],
+    sink_urls: Mapping[str, str | None],
+    only: str | None,
+    invalidate: Sequence[str] = (),
 ) -> None:
     """With no file, the config is printed."""
     servers = servers_of(url, sink_urls, only)
+    require_form(invalidate, "redis" in servers.sinks)
     if file and os.path.lexists(file):
         raise ConfigError([Problem(str(file), *TAKEN)])
     with connect(servers) as session:
         found = survey(session, database_of(session))
-        text, drafted = compose(servers, found, chosen(found, patterns), ServerDialect(session), bool(file))
+        wanted = chosen(found, patterns)
+        templates = named_templates(invalidate, found, wanted)
+        text, drafted = compose(servers, found, wanted, templates, ServerDialect(session), bool(file))
     if file:
         save(text, file)
     else:
@@ -83,10 +92,15 @@ def chosen(found: Survey, patterns: Sequence[str]) -> list[TableName]:
 
 
 def compose(
-    servers: Servers, found: Survey, wanted: Sequence[TableName], dialect: Dialect, has_schema: bool
+    servers: Servers,
+    found: Survey,
+    wanted: Sequence[TableName],
+    templates: Templates,
+    dialect: Dialect,
+    has_schema: bool,
 ) -> tuple[str, Draft]:
     for most_includes in INCLUDES_PER_RULE:
-        drafted = draft(found, wanted, servers.sinks, dialect, most_includes)
+        drafted = draft(found, wanted, servers.sinks, templates, dialect, most_includes)
         if not drafted.rules:
             reasons = list(drafted.skipped.items())[:MOST_LISTED]
             raise ConfigError(Problem(shown(table), f"it can have no rule: {reason}") for table, reason in reasons)
@@ -108,7 +122,8 @@ def save(text: str, file: Path) -> None:
 
 
 def report(servers: Servers, drafted: Draft, file: Path | None) -> Iterator[str]:
-    rules = f"{len(drafted.rules):,} rule{'s' * (len(drafted.rules) != 1)}"
+    active, commented = drafted.active_count, len(drafted.rules) - drafted.active_count
+    rules = f"{active:,} rule{'s' * (active != 1)}" + f" and {commented:,} commented out" * bool(commented)
     yield f"Wrote {rules} to {file}. {SCHEMA_FILE} beside it is for editors." if file else f"Printed {rules}."
     if drafted.secrets:
         yield f"  Left out as likely secrets: {listed(drafted.secrets)}."
@@ -120,10 +135,13 @@ def report(servers: Servers, drafted: Draft, file: Path | None) -> Iterator[str]
         if isinstance(url := section[kind], Variable):
             at = f"${url.name}" if os.environ.get(url.name) else f"{url.default}, unless you set {url.name}"
             yield f"  The {kind} sink is at {at}."
-    if "redis" in servers.sinks:
-        example = next(iter(drafted.rules.values())).to[-1]["invalidate"]
-        yield f"  The first run deletes all keys in Redis that fit an `invalidate` template, such as {example}."
+    if drafted.templates:
+        yield f"  The first run deletes all keys in Redis that fit {listed(drafted.templates)}."
+    elif "redis" in servers.sinks:
+        yield f"  Nothing in Redis is deleted until you uncomment an `invalidate` line, or name keys with {OPTION}."
     yield "\nNext:" if file else f"\nNext, with it saved as {DEFAULT_FILE}:"
+    if not active:
+        yield "  # Under `rules`, uncomment a line, and change its template to the keys that your application caches."
     for name in servers.pending():
         yield f"  export {name}='...'  # The password from the URL, without %-encoding. The config doesn't hold it."
     option = f" -c {shlex.quote(str(file))}" if file and file != DEFAULT_FILE else ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from binsync.cli.init.naming import field_names, field_text, table_text
 from binsync.cli.init.secrecy import below_secrets, likely_secrets
+from binsync.cli.init.stores import MOMENTS, store_reason
 from binsync.cli.init.survey import Survey
 from binsync.config.faults import shown
 from binsync.mapping.fields import UNFIT_FOR_KEYS
@@ -16,7 +17,6 @@ BLOB = "Left out as BLOBs, which can be large"
 UNDECODABLE = "Left out, since binsync can't decode their character set"
 MOST_INCLUDED_FIELDS = 8
 LONGEST_INCLUDED_BYTES = 1024
-MOMENTS = (Kind.DATETIME, Kind.TIMESTAMP)
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ def expose(survey: Survey) -> tuple[dict[TableName, Exposed], dict[TableName, st
                 del names[column.name]
         if not (text := table_text(name)):
             unusable[name] = "a config can't name a table with `*`, a comma or an invisible character"
+        elif reason := store_reason(table):
+            unusable[name] = reason
         elif hidden := next((column for column in table.key if column not in names), None):
             # A row's key is its document's id, whatever `fields` says.
             why = "is likely a secret" if hidden in withheld[SECRET] else "has a character set that can't be decoded"

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from binsync.cli.init.exposure import MOMENTS, Exposed
+from binsync.cli.init.exposure import Exposed
 from binsync.cli.init.naming import Names, slug
+from binsync.cli.init.stores import MOMENTS, store_reason
 from binsync.collation import Dialect
 from binsync.config.faults import shown
 from binsync.errors import Unfit
@@ -15,6 +16,7 @@ from binsync.mapping.joins.edges import edge_between
 from binsync.schema import ForeignKey, Kind, Table, TableName
 
 LIMIT = 50
+STORE = "being a store of settings, sessions or jobs, which may hold secrets"
 # MySQL sends all of a parent's children whenever one changes, whatever the limit.
 MOST_CHILDREN_ON_AVERAGE = 100
 KEY_SUFFIX = re.compile(r"(?<=.)(_(?i:id|uuid|code|fk)|(?<=[a-z])(Id|ID))$")
@@ -35,8 +37,9 @@ class Omission:
 
 
 class Relations:
-    def __init__(self, tables: Mapping[TableName, Exposed], dialect: Dialect) -> None:
+    def __init__(self, tables: Mapping[TableName, Exposed], left_out: Iterable[Table], dialect: Dialect) -> None:
         self.tables, self.dialect = tables, dialect
+        self.stores = {table.name: table for table in left_out if store_reason(table)}
         self.referring: defaultdict[TableName, list[ForeignKey]] = defaultdict(list)
         for each in tables.values():
             for key in each.table.foreign_keys:
@@ -66,10 +69,15 @@ class Relations:
                 yield obstacle or self._crowd(key) or self._linked(key, onward)
             else:
                 yield self._obstacle(key, key.child) or self._crowd(key) or self._children(key)
+        for store in self.stores.values():
+            if any(key.parent == own.table.name for key in store.foreign_keys):
+                yield Omission(STORE, store.name.table)
 
     def _obstacle(self, key: ForeignKey, target: TableName, is_link: bool = False) -> Omission | None:
         if target.database != key.child.database:
             return Omission("being in another database", str(target))
+        if target in self.stores:
+            return Omission(STORE, target.table)
         if target not in self.tables or self.tables[target].cascades_through:
             return Omission("being missing or left out", target.table)
         if not (is_link or self.tables[target].has_key):

@@ -28,13 +28,13 @@ ABOUT_SINKS = {
     "opensearch": "`index` keeps a document for each row. Only the `fields` that are listed reach it. Likely secrets "
     "were told by their names and left out, also from includes, so read the lists for any that remain. An include "
     "shows a few short columns of related rows, and a change to those rebuilds the document.",
-    "redis": "`invalidate` deletes a row's key from Redis when the row changes, or a row that it includes. The keys "
-    "below are guesses: change them to those that your application caches under.",
+    "redis": "`invalidate` deletes a row's key from Redis when the row changes, or a row that it includes. The lines "
+    "with `invalidate` that are comments are guesses, and do nothing. To use one, change its template to the keys that "
+    "your application caches under, and remove the `# ` before it.",
 }
 FIRST_START = (
-    "THE FIRST `binsync run` DELETES EVERY KEY IN REDIS THAT FITS AN `invalidate` TEMPLATE, since any may be stale. "
-    "If such keys hold more than a cache, change the template or remove the output. With `start: now` on an output, "
-    "the first start leaves its keys alone."
+    "THE FIRST `binsync run` WITH AN `invalidate` TEMPLATE DELETES EVERY KEY THAT FITS IT, since any may be stale. "
+    "So name only keys that hold a cache, and none of your application's own data or queues."
 )
 
 
@@ -67,6 +67,12 @@ def config_lines(servers: Servers, draft: Draft, has_schema: bool) -> Iterator[s
 
 
 def rule_lines(name: str, rule: DraftRule) -> Iterator[str]:
+    if not rule.to:
+        yield from (line for note in rule.notes for line in comment(note, "  "))
+        fields = {"fields": rule.fields} if rule.fields else {}
+        # On one line, so that it is uncommented whole.
+        yield f"  # {quoted(name)}: {flow({'table': rule.table, **fields, 'to': [rule.guess]})}"
+        return
     yield f"  {quoted(name)}:"
     for note in rule.notes:
         yield from comment(note, "    ")
@@ -79,6 +85,8 @@ def rule_lines(name: str, rule: DraftRule) -> Iterator[str]:
         yield from entry_lines(include, entry, "      ")
     yield "    to:"
     yield from (f"      - {flow(output)}" for output in rule.to)
+    if rule.guess:
+        yield f"      # - {flow(rule.guess)}"
 
 
 def entry_lines(key: str, value: object, indent: str) -> Iterator[str]:
@@ -120,6 +128,7 @@ def comment(text: str, indent: str) -> list[str]:
 
 
 def is_loadable(text: str, draft: Draft) -> bool:
+    """Also once all guesses are uncommented."""
     values = count({name: vars(rule) | {"notes": ""} for name, rule in draft.rules.items()})
     return len(text.encode()) <= ROOM_TO_EDIT * MAX_BYTES and values <= ROOM_TO_EDIT * MAX_VALUES
 
