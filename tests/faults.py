@@ -247,7 +247,16 @@ class SearchProxy(contextlib.AbstractContextManager):
         with self._lock:
             self._item_status, self._failures_left, self._chosen = status, times, chosen
 
+    def hold_back(self, containing, status=504):
+        """Answer the next bulk request that holds these bytes with this status, or None to hang up, and keep it."""
+        with self._lock:
+            self._held_marker, self._held_status = containing, status
+
+    def deliver_held(self):
+        self._forward(*self._held)
+
     def heal(self):
+        self.hold_back(None)
         self.refuse(503, times=0)
         self.fail_items(bool, times=0)
 
@@ -264,6 +273,11 @@ class SearchProxy(contextlib.AbstractContextManager):
         with self._lock:
             if path.endswith("/_bulk"):
                 self.bulks.append(body)
+                if self._held_marker is not None and self._held_marker in body:
+                    self._held_marker, self._held = None, (method, target, headers, body)
+                    if not self._held_status:
+                        raise ConnectionResetError
+                    return self._held_status, b""
             if self._refusals_left and self._refused_path in path:
                 self._refusals_left -= 1
                 return self._refusal_status, json.dumps(injected_error(self._refusal_status)).encode()

@@ -1,45 +1,16 @@
-import json
 import socket
 
 import pytest
 
-from binsync.batch import Batch
-from binsync.checkpoint import Checkpoint, Lease, Position, Request
-from binsync.mapping.index_definition import STAMP_MAPPING
+from binsync.checkpoint import Request
 from binsync.sinks.opensearch import bulk, client
 from binsync.sinks.opensearch.client import Client, SearchError
 from binsync.sinks.opensearch.sink import OpenSearch
-from binsync.sinks.protocol import Commit, Footprint, StateChanged
+from binsync.sinks.protocol import StateChanged
 from tests.agent import documents
 from tests.faults import SearchProxy, bulk_items
 from tests.scenes import indices
-
-
-class Writer:
-    """A sink that leads its lane, without the engine."""
-
-    def __init__(self, url, properties=None, lane="search", **mappings):
-        self.sink = OpenSearch(url, "shop", lane)
-        fields = {"v": {"type": "keyword"}, **(properties or {}), "_binsync": STAMP_MAPPING}
-        self.footprints = {
-            "t": Footprint(indices={"t": {"settings": {}, "mappings": {"properties": fields, **mappings}}})
-        }
-        record = self.sink.state.load()
-        self.checkpoint = record.checkpoint or Checkpoint(server="s", position=Position())
-        self.sink.state.claim(record, Lease(holder="h", machine="", pid=1, renewed_at=0))
-        self.sink.open(self.footprints, self.checkpoint)
-
-    def write(self, rows):
-        batch = Batch()
-        for at, row in rows.items():
-            stamp = {"owner": "shop/t", "epoch": 0, "key": [str(at)]}
-            batch.writes["t"][at] = row and json.dumps(row | {"_binsync": stamp}, separators=(",", ":")).encode()
-        self.checkpoint.clock += 1
-        self.sink.write(batch, Commit(self.checkpoint.encode(), self.checkpoint.clock, None))
-        self.sink.publish(self.checkpoint)
-
-    def letters(self):
-        return {letter.entry: letter.reason for letter in self.sink.state.letters()}
+from tests.sinks.writers import Writer
 
 
 class LimitedProxy(SearchProxy):

@@ -7,12 +7,13 @@ from itertools import accumulate
 
 import tenacity
 
-from binsync.sinks.opensearch.client import Client, Json, SearchError
+from binsync.sinks.opensearch.aliases import WriteAliases
+from binsync.sinks.opensearch.client import TIMED_OUT, Client, Json, SearchError
 
 REQUEST_BYTES = 5 << 20
 FRUITLESS_ATTEMPTS = 6  # Then the lane reports an outage, and goes on trying from its checkpoint.
 TRANSIENT = (0, 429, 500, 502, 503, 504)
-TOO_LARGE, CONFLICT, BUSY = 413, 409, 429
+NOT_FOUND, CONFLICT, TOO_LARGE, BUSY, SERVER_ERROR = 404, 409, 413, 429, 500
 NO_ROUTING = "routing_missing_exception"
 # Errors of one document. Any other would hit every document, and is an outage.
 REJECTIONS = ("mapper_parsing_exception", "strict_dynamic_mapping_exception", NO_ROUTING)
@@ -21,10 +22,11 @@ FROM_INDEXING = ("Document contains", "DocValuesField", "Limit of ", "mapper [",
 
 
 class Bulk:
-    """Items to send to one index. Each has a version, so repeating it is harmless, and a conflict is a success."""
+    """Items to send to one index, each of which is harmless to repeat. With `aliases`, through its write alias."""
 
-    def __init__(self, client: Client, alias: str, items: Sequence[bytes]) -> None:
-        self.client, self.alias, self.items = client, alias, items
+    def __init__(self, client: Client, index: str, items: Sequence[bytes], aliases: WriteAliases | None = None) -> None:
+        self.client, self.index, self.items, self.aliases = client, index, items, aliases
+        self.conflicts: list[int] = []
         self.pending = list(range(len(items)))
         self.rejected: dict[int, str] = {}
         self.request_bytes = REQUEST_BYTES
@@ -68,19 +70,32 @@ class Bulk:
         sizes = [*accumulate(map(len, map(self.items.__getitem__, self.pending)))]
         return self.pending[: max(1, bisect.bisect(sizes, self.request_bytes))]
 
+    def _target(self) -> str:
+        return self.aliases.current[self.index] if self.aliases else self.index
+
+    def _post(self, target: str, numbers: list[int]) -> Json:
+        body, wanted = b"".join([self.items[number] for number in numbers]), "errors,items.*.status,items.*.error"
+        try:
+            reply: Json = self.client.call("POST", target, "_bulk", body=body, require_alias=True, filter_path=wanted)
+        except SearchError as error:
+            if self.aliases and (error.status in (0, TIMED_OUT) or error.status >= SERVER_ERROR):
+                self.aliases.doubt(self.index, target)
+            raise
+        return reply
+
     def _request(self, numbers: list[int]) -> tuple[list[int], SearchError | None]:
-        reply = self.client.call(
-            "POST",
-            *(self.alias, "_bulk"),
-            body=b"".join([self.items[number] for number in numbers]),
-            require_alias=True,
-            filter_path="errors,items.*.status,items.*.error",
-        )
+        reply = self._post(target := self._target(), numbers)
         again, refusal, knew = [], None, self.has_pipeline
         for number, item in zip(numbers, reply["items"], strict=True) if reply["errors"] else ():
             (result,) = item.values()
             error, status = result.get("error"), result["status"]
-            if not error or status == CONFLICT:
+            if not error:
+                continue
+            if status == CONFLICT:
+                self.conflicts.append(number)
+                continue
+            if status == NOT_FOUND and target != self._target():  # Another batch has retired the alias meanwhile.
+                again.append(number)
                 continue
             if error["type"] == NO_ROUTING and "delete" in item:  # No such document can exist.
                 continue
@@ -108,6 +123,6 @@ class Bulk:
 
     def _has_pipeline(self) -> bool:
         if self.has_pipeline is None:
-            found = self.client.settings([self.alias], "index.default_pipeline,index.final_pipeline")
+            found = self.client.settings([self.index], "index.default_pipeline,index.final_pipeline")
             self.has_pipeline = any(name != "_none" for settings in found.values() for name in settings.values())
         return self.has_pipeline

@@ -123,8 +123,9 @@ class Client:
         deeper = self.reason(error["caused_by"]) if isinstance(error.get("caused_by"), dict) else ""
         return own if deeper in own else f"{own}: {deeper}"
 
-    def search(self, index: str, body: Json) -> list[Json]:
-        hits: list[Json] = self._search(index, body)["hits"]["hits"]
+    def search(self, index: str, body: Json, shard: int | None = None) -> list[Json]:
+        only = {} if shard is None else {"preference": f"_shards:{shard}|_primary"}
+        hits: list[Json] = self._search(index, body, **only)["hits"]["hits"]
         return hits
 
     def scroll(self, index: str, body: Json) -> Iterator[list[Json]]:
@@ -137,7 +138,7 @@ class Client:
 
     def _search(self, index: str, body: Json, **query: object) -> Any:
         """A short result would be taken for the whole: no shard may be missing, and no replica may answer late."""
-        query |= {"allow_partial_search_results": False, "preference": "_primary"}
+        query = {"allow_partial_search_results": False, "preference": "_primary"} | query
         return self.call("POST", index, "_search", body=body, tolerate=(), **query)
 
     def refresh(self, index: str) -> None:

@@ -16,7 +16,7 @@ from binsync.sinks.protocol import Footprints
 
 # A reply is cut up as bytes: parsing would be slower, and would round its numbers.
 ITEM_START, SOURCE_START = b'{"_index":"', b',"_source":'
-EPOCH = re.compile(rb'"epoch":[0-9]+')
+TIMES = re.compile(rb',"(?:epoch|clock)":[0-9]+')
 WITHOUT_SOURCE = {"_source": "false", "stored_fields": "_routing"}  # Else the reply would lack the routing.
 NOT_THERE = ("index_not_found_exception", "routing_missing_exception")
 
@@ -54,7 +54,7 @@ class SearchContents:
         found = dict.fromkeys(expected.keys() - sources.keys(), MISSING)
         for address, source in sources.items():
             body = expected[address]
-            if source and not same_but_for_epoch(body, source) and (mismatch := document_mismatch(body, source)):
+            if source and not same_but_for_times(body, source) and (mismatch := document_mismatch(body, source)):
                 found[address] = mismatch
         return found
 
@@ -123,9 +123,7 @@ class SearchContents:
         return str(reply).encode(errors="surrogatepass")
 
 
-def same_but_for_epoch(expected: bytes, found: bytes) -> bool:
+def same_but_for_times(expected: bytes, found: bytes) -> bool:
     """The stamp is a document's last member."""
     start = expected.rindex(b'"_binsync":{"owner":')
-    return found.startswith(expected[:start]) and EPOCH.sub(b"", found[start:], 1) == EPOCH.sub(
-        b"", expected[start:], 1
-    )
+    return found.startswith(expected[:start]) and TIMES.sub(b"", found[start:]) == TIMES.sub(b"", expected[start:])

@@ -2,17 +2,19 @@
 
 All of a batch's writes have one external version, made from the lane's clock: they are the state of their rows at
 that point of the log, however it was cut into batches. So batches may overlap, repeat and arrive in any order.
+The writes that the server refuses for their version are left to conflicts.py.
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import orjson
 
 from binsync.batch import Address, Writes, entry_name
 from binsync.checkpoint import DeadLetter
+from binsync.sinks.opensearch.aliases import WriteAliases
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import Client, Json, SearchError
-from binsync.sinks.opensearch.indices import Indices
 
 LONGEST_ID = 512
 BAD_ID = f"a document's id must have 1 to {LONGEST_ID} bytes"
@@ -20,9 +22,33 @@ LARGEST_DOCUMENT = 32 << 20  # A server refuses a tenth of its heap as if it wer
 TOO_LARGE = f"the document is larger than {LARGEST_DOCUMENT >> 20} MiB"
 
 
-def put(indices: Indices, index: str, writes: Writes, clock: int) -> dict[Address, str]:
-    """Odd versions, so that a write beats the delete of its old routing, should both reach one shard."""
-    form = b'{"index":{"_id":%%b,"version":%d,"version_type":"external_gte"}}\n%%b\n' % (2 * clock + 1)
+class Refusals(NamedTuple):
+    rejected: dict[Address, str]
+    conflicts: Writes
+
+
+def with_clock(document: bytes, clock: int) -> bytes:
+    """In its stamp, which is its last member."""
+    return b'%b,"clock":%d}}' % (document[:-2], clock)
+
+
+def put_form(clock: int) -> bytes:
+    """Takes an address, and a document without its last two braces.
+
+    Odd versions, so that a write beats the delete of its old routing, should both reach one shard.
+    """
+    action = b'{"index":{"_id":%%b,"version":%d,"version_type":"external_gte"}}' % (2 * clock + 1)
+    return b"%b\n%b\n" % (action, with_clock(b"%b}}", clock))
+
+
+def delete_form(index: str, clock: int) -> bytes:
+    # By the index's own name: a versioned delete ignores require_alias, and would make an index of the alias.
+    name = orjson.dumps(index).replace(b"%", b"%%")
+    return b'{"delete":{"_id":%%b,"_index":%b,"version":%d,"version_type":"external_gte"}}\n' % (name, 2 * clock)
+
+
+def put(aliases: WriteAliases, index: str, writes: Writes, clock: int) -> Refusals:
+    form = put_form(clock)
     addresses, items, rejected = [], [], {}
     for address, document in writes.items():
         if not document:
@@ -31,19 +57,23 @@ def put(indices: Indices, index: str, writes: Writes, clock: int) -> dict[Addres
             rejected[address] = TOO_LARGE
         elif name := address_json(address):
             addresses.append(address)
-            items.append(form % (name, document))
+            items.append(form % (name, document[:-2]))
         else:
             rejected[address] = BAD_ID
-    refused = Bulk(indices.client, indices.write_alias(index), items).send()
-    return rejected | {addresses[number]: reason for number, reason in refused.items()}
+    bulk = Bulk(aliases.client, index, items, aliases)
+    rejected |= {addresses[number]: reason for number, reason in bulk.send().items()}
+    return Refusals(rejected, {addresses[number]: writes[addresses[number]] for number in bulk.conflicts})
 
 
-def delete(client: Client, index: str, addresses: Iterable[Address], clock: int) -> None:
-    # By the index's own name: a versioned delete ignores require_alias, and would make an index of the alias.
-    tail = b',"_index":%b,"version":%d,"version_type":"external_gte"}}\n' % (orjson.dumps(index), 2 * clock)
-    items = [b'{"delete":{"_id":' + name + tail for name in map(address_json, addresses) if name]
-    if Bulk(client, index, items).send():
+def delete(client: Client, index: str, addresses: Iterable[Address], clock: int, note: bytes = b"") -> Writes:
+    """The conflicts. `note` is an item to send along, whose refusal does no harm."""
+    names = {address: name for address in addresses if (name := address_json(address))}
+    form, notes = delete_form(index, clock), [note] if note else []
+    bulk = Bulk(client, index, notes + [form % name for name in names.values()])
+    if any(number >= len(notes) for number in bulk.send()):
         raise SearchError(client.name, 0, f"the index {index} refuses a delete")
+    sent = list(names)
+    return {sent[number - len(notes)]: None for number in bulk.conflicts if number >= len(notes)}
 
 
 def address_json(address: Address) -> bytes:

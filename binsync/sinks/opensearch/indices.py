@@ -1,12 +1,7 @@
-"""The indices behind each name that users search: making them, extending them, and switching to a new one.
+"""The indices behind each name that users search: making them, extending them, and switching to a new one."""
 
-A lane writes through aliases that only it knows, and removes those of former leaders, whose writes then fail.
-"""
-
-import hashlib
 import itertools
 import re
-import secrets
 from collections.abc import Iterable, Iterator
 
 import orjson
@@ -14,24 +9,19 @@ import orjson
 from binsync.batch import STAMP
 from binsync.checkpoint import IndexState
 from binsync.errors import ConfigError, Problem
+from binsync.sinks.opensearch.adopted import with_plain_numbers
+from binsync.sinks.opensearch.aliases import WRITER, WriteAliases, aliases_of
 from binsync.sinks.opensearch.client import PAGE, Client, Json, SearchError
 from binsync.sinks.opensearch.naming import Naming
 
 INVALID, FORBIDDEN = 400, 403
-WRITER = "binsync-writer-"
 HIDDEN, REFRESH = "index.hidden", "index.refresh_interval"
 LOADING = {REFRESH: "-1", "index.number_of_replicas": "0", HIDDEN: "true"}
 
 
 class Indices:
-    def __init__(self, client: Client, lane: str, naming: Naming) -> None:
-        self.client, self.lane, self.naming = client, lane, naming
-        self.alias_prefix = f"{WRITER}{digest(lane)}-"
-        self.token = secrets.token_hex(4)
-        self.fenced: set[str] = set()
-
-    def write_alias(self, index: str) -> str:
-        return f"{self.alias_prefix}{self.token}-{digest(index)}"
+    def __init__(self, client: Client, lane: str, naming: Naming, aliases: WriteAliases) -> None:
+        self.client, self.lane, self.naming, self.aliases = client, lane, naming, aliases
 
     def behind(self, name: str) -> list[str]:
         """Apart from other shards' indices."""
@@ -48,15 +38,6 @@ class Indices:
         else:
             state = IndexState(live=self._create(name, definition, aliases={name: alias_options(name)}))
         return self._identified(name, state)
-
-    def fence(self, index: str) -> None:
-        if index in self.fenced:
-            return
-        former = [alias for alias in self._aliases(index) if alias.startswith(self.alias_prefix)]
-        actions: list[Json] = [{"remove": {"index": index, "alias": alias}} for alias in former]
-        actions.append({"add": {"index": index, "alias": self.write_alias(index), "is_hidden": True}})
-        self.client.call("POST", "_aliases", body={"actions": actions})
-        self.fenced.add(index)
 
     def redefine(self, name: str, state: IndexState, definition: Json, request: str = "") -> IndexState:
         """Bring the newest index up to the definition, or start building one that meets it."""
@@ -117,15 +98,11 @@ class Indices:
     def _moves_of_users_aliases(self, name: str, old: str, new: str) -> list[Json]:
         """They would go down with the old index."""
         moves: list[Json] = []
-        for alias, options in self._aliases(old).items():
+        for alias, options in aliases_of(self.client, old).items():
             if alias != name and not alias.startswith(WRITER):
                 moves += [{"remove": {"index": old, "alias": alias}}] * (old != name)
                 moves.append({"add": {"index": new, "alias": alias, **options}})
         return moves
-
-    def _aliases(self, index: str) -> Json:
-        (entry,) = self.client.call("GET", index, "_alias").values()
-        return dict(entry["aliases"])
 
     def made(self, name: str) -> set[str]:
         """By this lane, for this name. One without a mapping was made by a delete of ours, after it was deleted."""
@@ -157,7 +134,7 @@ class Indices:
         for index in self.made(name).difference(current, [state.previous], self.behind(name)):
             self.client.call("DELETE", index, tolerate=[404])
         for index in current:
-            self.fence(index)
+            self.aliases.fence(index)
         return state.model_copy(update={"identities": self.client.identities(current)})
 
     def _create(self, name: str, definition: Json, aliases: Json | None = None) -> str:
@@ -176,6 +153,8 @@ class Indices:
         return index
 
     def _extend(self, name: str, index: str, wanted: Json) -> bool:
+        if not self.naming.is_own(name, index):
+            wanted = with_plain_numbers(wanted)
         (entry,) = self.client.call("GET", index, "_mapping").values()
         if record := record_in(entry):
             existing = orjson.loads(record["definition"])
@@ -234,7 +213,3 @@ def visibility(name: str) -> dict[str, str]:
 
 def alias_options(name: str) -> Json:
     return {"is_hidden": True} if name.startswith("binsync-") else {}
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,7 +1,11 @@
 """The indices' part in a reconcile: define them before the copy; after it, sweep them and switch to any new one."""
 
+from collections.abc import Iterable
+
 from binsync.checkpoint import Checkpoint, IndexState, Reconcile
+from binsync.sinks.opensearch import strangers
 from binsync.sinks.opensearch.client import PAGE, Json
+from binsync.sinks.opensearch.conflicts import Conflicts
 from binsync.sinks.opensearch.documents import address_of, delete
 from binsync.sinks.opensearch.indices import Indices
 from binsync.sinks.opensearch.state import SearchState
@@ -17,6 +21,7 @@ def prepare(indices: Indices, job: Reconcile, footprints: Footprints, checkpoint
             state = checkpoint.indices[name] = indices.redefine(name, state, definition, request)
             checkpoint.reindex.pop(name, None)
             state.would_lose = 0
+            strangers.marks(indices.client, job, state.building or state.live)
             if state.building:
                 sharing = {rule: cause for rule, footprint in footprints.items() if name in footprint.indices}
                 job.causes = sharing | job.causes
@@ -33,6 +38,8 @@ class Sweep:
         own = {name for rule in job.causes for name in footprints[rule].indices}
         owned = {"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in job.causes]}}
         old = {"bool": {"filter": [owned, {"range": {"_binsync.epoch": {"lt": job.epoch}}}]}}
+        # From before the checkpoint was lost or restored, by a clock that ran ahead of this one.
+        ahead = {"bool": {"filter": [owned, {"range": {"_binsync.epoch": {"gt": checkpoint.epoch}}}]}}
         # Not a prefix query, which a cluster may forbid as expensive.
         ours = {"terms": {"_binsync.owner": [f"{self.deployment}/{name}" for name in checkpoint.rules]}}
         present = [f"{self.deployment}/{name}" for name, rule in checkpoint.rules.items() if rule.definition]
@@ -40,19 +47,26 @@ class Sweep:
             # A rule may have left an index that others still use. An adopted index holds documents of nobody's.
             kept = {"terms": {"_binsync.owner": present}} if is_redone(name, job, footprints) else ours
             kept = owned if self.current[name].building else kept  # A previous index may hold former rules' documents.
-            query = {"bool": {"should": [old, {"bool": {"must_not": kept}}]}} if name in own else old
+            left = [{"bool": {"filter": ours, "must_not": kept}}] if name in own else []
             index = self.current[name].building or self.current[name].live
             self.client.refresh(index)
-            request = {"query": query, "size": 5 * PAGE, "_source": False, "version": True, "sort": ["_doc"]}
-            if hits := self.client.search(index, request):
-                highest = max(hit["_version"] // 2 + 1 for hit in hits)
-                if highest > job.epoch:  # Another writer's versions, which have made the index refuse our copy.
-                    checkpoint.clock, checkpoint.due = max(checkpoint.clock, highest), job.causes | checkpoint.due
-                    return True
-                delete(self.client, index, map(address_of, hits), job.epoch)
-                return False
+            request = {"size": 5 * PAGE, "_source": False, "sort": ["_doc"]}
+            hits = self.client.search(index, request | {"query": {"bool": {"should": [old, ahead, *left]}}})
+            if not hits and name in own:
+                hits = strangers.find(self.client, job, index, ours, request)
+            if not hits:
+                continue
+            if highest := self._delete(name, index, hits, job.epoch):  # Our copy has yielded to these, too.
+                checkpoint.clock, checkpoint.due = max(checkpoint.clock, highest), job.causes | checkpoint.due
+            return bool(highest)
         built = {n: d for rule in job.causes for n, d in footprints[rule].indices.items() if self.current[n].building}
         return self._switch(built, old, job.epoch)
+
+    def _delete(self, name: str, index: str, hits: Iterable[Json], epoch: int) -> int:
+        """The highest clock of those that stay because they seem to be later writes of ours; else 0."""
+        conflicts = Conflicts(self.state, name, index, epoch, flying={})
+        conflicts.overrule(delete(self.client, index, map(address_of, hits), epoch))
+        return conflicts.yielded_to
 
     def _switch(self, built: dict[str, Json], old: Json, epoch: int) -> bool:
         if not all(self.indices.finish_loading(self.current[name], definition) for name, definition in built.items()):
@@ -66,7 +80,7 @@ class Sweep:
             # The live index stays, so it is swept too; but not of rows whose new form only it has rejected.
             for hits in self.client.scroll(state.live, {"query": old, "_source": False}):
                 kept = set(self.indices.present(state.building, (hit["_id"] for hit in hits)))
-                delete(self.client, state.live, (address_of(hit) for hit in hits if hit["_id"] not in kept), epoch)
+                self._delete(name, state.live, (hit for hit in hits if hit["_id"] not in kept), epoch)
         return True
 
 

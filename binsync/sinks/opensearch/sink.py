@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from binsync.batch import Address, Batch
-from binsync.checkpoint import Checkpoint, IndexState, Reconcile
+from binsync.batch import Address, Batch, Writes
+from binsync.checkpoint import Checkpoint, DeadLetter, IndexState, Reconcile
 from binsync.config.lanes import shard_of
 from binsync.schema import TableName
 from binsync.sinks.opensearch import reconciling
 from binsync.sinks.opensearch.client import PAGE, Client, Json
-from binsync.sinks.opensearch.documents import address_of, delete, letter_for, put
+from binsync.sinks.opensearch.conflicts import Conflicts, Flying
+from binsync.sinks.opensearch.documents import Refusals, address_of, delete, letter_for, put
 from binsync.sinks.opensearch.indices import Indices, bad_definition
 from binsync.sinks.opensearch.naming import Naming
 from binsync.sinks.opensearch.state import SearchState
@@ -31,9 +32,10 @@ class OpenSearch:
         self.deployment = deployment
         self.state = SearchState(self.client, deployment, lane)
         self.naming = Naming(shard_of(lane), shards)
-        self.indices = Indices(self.client, self.state.lane, self.naming)
+        self.indices = Indices(self.client, self.state.lane, self.naming, self.state.aliases)
         self.current: dict[str, IndexState] = {}  # The checkpoint's own; it changes only while no batch is in flight.
         self.outgrown: set[str] = set()  # Live indices that have rejected a document while their successor is built.
+        self.flying: Flying = {}
 
     def problems(self) -> list[tuple[str, str]]:
         version = self.client.call("GET").get("version", {})
@@ -100,33 +102,47 @@ class OpenSearch:
             checkpoint.indices[name] = self.indices.attach(name, definitions[name])
         for name in definitions:
             for index in checkpoint.indices[name].identities:
-                self.indices.fence(index)
+                self.state.aliases.fence(index)
         # A restored checkpoint has an older clock than the documents, which would then refuse its writes.
         home = self.state.identity()
         restored, checkpoint.home, self.current = home != checkpoint.home, home, checkpoint.indices
         return {rule for rule, each in footprints.items() if restored or not untrusted.isdisjoint(each.indices)}
 
     def write(self, batch: Batch, commit: Commit) -> None:
-        letters = batch.letters()
-        deletes: dict[str, list[Address]] = {}
-        for name, writes in batch.writes.items():
-            *older, newest = self._indices(name)
-            gone = [address for address, document in writes.items() if not document]
-            rejected = put(self.indices, newest, writes, commit.clock)
-            letters += [letter_for(name, address, writes[address], why) for address, why in rejected.items()]
-            deletes[newest] = [*gone, *rejected]  # Missing and listed is better than stale.
-            for index in older:
-                # It may reject all that its successor is built for, and must stay whole until the switch.
-                if refused := put(self.indices, index, writes, commit.clock):
-                    self.outgrown.add(index)
-                deletes[index] = [*gone, *(refused.keys() & rejected.keys())]
-        # The server forgets a delete after a minute, and an older write that is still being retried would undo it.
-        if commit.earlier:
-            commit.earlier.result()
-        for index, addresses in deletes.items():
-            delete(self.client, index, addresses, commit.clock)
+        self.flying[id(batch)] = commit.clock, batch
+        try:
+            refusals = {
+                name: {index: put(self.state.aliases, index, writes, commit.clock) for index in self._indices(name)}
+                for name, writes in batch.writes.items()
+            }
+            # The server forgets a delete after a minute, and an older write that is still being retried would undo it.
+            if commit.earlier:
+                commit.earlier.result()
+            letters = batch.letters()
+            for name, writes in batch.writes.items():
+                letters += self._finish(name, writes, refusals[name], commit.clock)
+        finally:
+            del self.flying[id(batch)]
         self.state.file_letters(batch, letters, commit.clock)
         self.state.save(checkpoint=commit.checkpoint)
+
+    def _finish(self, name: str, writes: Writes, refusals: dict[str, Refusals], clock: int) -> list[DeadLetter]:
+        """Settle the conflicts, and delete."""
+        conflicts = {index: Conflicts(self.state, name, index, clock, self.flying) for index in refusals}
+        for index, each in refusals.items():
+            each.rejected.update(conflicts[index].overrule(each.conflicts))
+        self.state.aliases.retire_doubted()
+        *older, newest = refusals
+        rejected = refusals[newest].rejected
+        # An older index may reject all that its successor is built for, and must stay whole until the switch.
+        self.outgrown.update(index for index in older if refusals[index].rejected)
+        gone: list[Address] = [address for address, document in writes.items() if not document]
+        # One that failed may not fail in a replay, which must then write it.
+        note = self.state.deletion_note(name, [address for address in gone if writes[address] is None], clock)
+        for index, each in refusals.items():
+            stale = each.rejected.keys() & rejected.keys()  # Missing and listed is better than stale.
+            conflicts[index].overrule(delete(self.client, index, [*gone, *stale], clock, note))
+        return [letter_for(name, address, writes[address], why) for address, why in rejected.items()]
 
     def _indices(self, name: str) -> list[str]:
         return [index for index in (self.current[name].live, self.current[name].building) if index]

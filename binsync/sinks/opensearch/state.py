@@ -4,12 +4,13 @@ import hashlib
 import itertools
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import orjson
 
-from binsync.batch import Batch, entry_name
+from binsync.batch import Address, Batch, entry_name
 from binsync.checkpoint import Checkpoint, DeadLetter, Lease, Request
+from binsync.sinks.opensearch.aliases import WriteAliases
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import PAGE, Client, Json, SearchError
 from binsync.sinks.protocol import Record, StateChanged
@@ -23,10 +24,12 @@ DEFINITION = {
 
 class SearchState:
     def __init__(self, client: Client, deployment: str, lane: str) -> None:
-        self.client = client
+        self.client, self.deployment = client, deployment
         # Writes go through an alias and require it, so that none makes a deleted index again, empty.
         self.alias = f"binsync-{deployment.lower()}-state"
         self.lane = f"{deployment}/{lane}"
+        self.aliases = WriteAliases(client, self.lane, confirm_lead=self.save)
+        self.index = ""  # The one behind the alias; known once the state is claimed.
         self.lock = threading.Lock()
         self.revision = ""
         self.document: Json = {}
@@ -44,6 +47,10 @@ class SearchState:
             self._create()
         self.revision, self.document = seen.revision, {"checkpoint": seen.checkpoint and seen.checkpoint.encode()}
         self.renew(lease)
+        self.index = min(self.client.identities([self.alias]), default="")
+        if not self.index:
+            raise StateChanged
+        self.aliases.fence(self.index)
         self.client.refresh(self.alias)  # The last leader may have died between filing a letter and showing it.
         letters = list(itertools.islice(self.letters(), KNOWN_LETTERS + 1))
         self.known_letters = {(each.target, each.entry) for each in letters} if len(letters) <= KNOWN_LETTERS else None
@@ -65,6 +72,24 @@ class SearchState:
 
     def identity(self) -> str:
         return "".join(self.client.identities([self.alias]).values())
+
+    def deletion_note(self, name: str, addresses: Sequence[Address], clock: int) -> bytes:
+        """A bulk item to go with a batch's deletes, by which a replay tells them from another writer's.
+
+        The last one is enough: a batch deletes only once the checkpoint before it is saved.
+        """
+        if not addresses:
+            return b""
+        place = {"_index": self.alias, "_id": self._note_id(name), "version": clock, "version_type": "external_gte"}
+        note = {"clock": clock, "ids": list(map(entry_name, addresses))}
+        return b"%b\n%b\n" % (orjson.dumps({"index": place}), orjson.dumps(note))
+
+    def deleted_after(self, name: str, clock: int) -> set[str]:
+        found = self.client.call("GET", self.alias, "_doc", self._note_id(name), tolerate=[404], preference="_primary")
+        return set(found["_source"]["ids"]) if found and found["_source"]["clock"] > clock else set()
+
+    def _note_id(self, name: str) -> str:
+        return f"{self.lane}/deleted/{name}"
 
     def requests(self) -> list[Request]:
         body = {"query": self._of_kind("request"), "size": 100}
@@ -115,8 +140,9 @@ class SearchState:
             items.append(b'{"index":{"_id":"%b"}}\n%b\n' % (self._letter_id(entry), document))
         if not items:
             return
-        if Bulk(self.client, self.alias, items).send():
+        if Bulk(self.client, self.index, items, self.aliases).send():
             raise SearchError(self.client.name, 0, f"the index {self.alias} rejects dead letters")
+        self.aliases.retire_doubted()  # Letters have no versions, so a late request would undo the next.
         self.client.refresh(self.alias)
         if self.known_letters is not None:
             known = (self.known_letters - cleared) | fresh.keys()

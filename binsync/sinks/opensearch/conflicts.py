@@ -1,0 +1,123 @@
+"""What to do about a 409: yield to a later write of ours, and overrule any other writer.
+
+A version can't tell the two apart, since each write by another system raises it too. The clock in the stamp can.
+This runs only once the earlier batches are done, and before a later one deletes anything.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from binsync.batch import STAMP, Address, Batch, Writes, entry_name
+from binsync.sinks.opensearch.bulk import Bulk
+from binsync.sinks.opensearch.client import PAGE, Json, SearchError
+from binsync.sinks.opensearch.documents import address_json, address_of, delete_form, put_form, with_clock
+from binsync.sinks.opensearch.state import SearchState
+
+ROUNDS = 200  # Then the lane reports an outage, and goes on trying from its checkpoint.
+HIGHEST_VERSION = 2**63 - 1  # The next one is negative.
+
+Flying = dict[int, tuple[int, Batch]]  # The batches being written, by their id(), each with its clock.
+
+
+class Write(NamedTuple):
+    address: Address
+    document: bytes | None  # None deletes.
+    clock: int
+
+
+class Conflicts:
+    """Those of one batch, or of one step of a sweep, in one of the indices behind `name`."""
+
+    def __init__(self, state: SearchState, name: str, index: str, clock: int, flying: Flying) -> None:
+        self.client, self.state, self.name, self.index, self.clock = state.client, state, name, index, clock
+        self.flying = flying
+        self.rejected: dict[Address, str] = {}
+        self.yielded_to = 0  # The highest clock of the documents that were left alone as later ones of ours.
+
+    def overrule(self, writes: Writes) -> dict[Address, str]:
+        """The reason for each document that the index rejects.
+
+        Each write is made on condition that the document is still as it was read, so it can undo none of ours.
+        """
+        for _ in range(ROUNDS):
+            if not writes:
+                return self.rejected
+            writes = self._round(writes)
+        raise SearchError(self.client.name, 0, f"another writer keeps changing the same documents of {self.index}")
+
+    def _round(self, writes: Writes) -> Writes:
+        """Those that lost a race."""
+        found = dict(zip(writes, self._read(list(writes)), strict=True))
+        # A deleted document has no stamp. Only a former leader can have deleted it at a later clock.
+        buried = any(document and not found[address]["found"] for address, document in writes.items())
+        deleted_later = self.state.deleted_after(self.name, self.clock) if buried else set()
+        chosen = [
+            (address, write)
+            for address, document in writes.items()
+            if found[address]["found"] or entry_name(address) not in deleted_later
+            if (write := self._choose(Write(address, document, self.clock), found[address]))
+        ]
+        bulk = self._bulk([conditional(write, found[address]) for address, write in chosen])
+        for number, reason in bulk.send().items():
+            address, write = chosen[number]
+            if write.clock == self.clock:  # A later batch learns of its own rejections.
+                self.rejected[address] = reason
+        lost = {chosen[number][0] for number in bulk.conflicts}
+        # The server may have started counting anew, and an older write of ours must still find a higher version.
+        self._restore_versions(
+            [
+                write
+                for address, write in chosen
+                if address not in lost and found[address].get("_version", HIGHEST_VERSION) == HIGHEST_VERSION
+            ]
+        )
+        return {address: writes[address] for address in lost}
+
+    def _choose(self, write: Write, found: Json) -> Write | None:
+        """What the index should be made to hold; None if it is right already."""
+        # A write beats a delete of the same clock, which is that of its old routing.
+        if (stamped := self._clock_of(found)) >= write.clock + bool(write.document):
+            self.yielded_to = max(self.yielded_to, stamped)
+            return None
+        # The other writer may have replaced a later batch's document, stamp and all, and that batch won't look again.
+        address = address_of(found) if found["found"] else write.address
+        for clock, batch in sorted(self.flying.copy().values(), key=lambda each: -each[0]):
+            if clock > write.clock and (document := batch.writes.get(self.name, {}).get(address)):
+                return Write(address, document, clock)
+        return write if write.document or found["found"] else None
+
+    def _clock_of(self, found: Json) -> int:
+        """-1 unless it bears our stamp, with a clock."""
+        match found.get("_source", {}).get(STAMP):
+            case {"owner": str(owner), "clock": int(clock)} if owner.startswith(f"{self.state.deployment}/"):
+                return clock
+        return -1
+
+    def _read(self, addresses: Sequence[Address]) -> Iterator[Json]:
+        for first in range(0, len(addresses), PAGE):
+            body = b'{"docs":[{"_id":%b}]}' % b'},{"_id":'.join(map(address_json, addresses[first : first + PAGE]))
+            members = f"{STAMP}.owner,{STAMP}.clock"
+            reply = self.client.call("POST", self.index, "_mget", body=body, _source=members, preference="_primary")
+            for found in reply["docs"]:
+                if "error" in found:
+                    raise SearchError(self.client.name, 0, f"can't read from `{self.index}`", found["error"]["type"])
+                yield found
+
+    def _restore_versions(self, writes: Sequence[Write]) -> None:
+        puts = [put_form(clock) % (address_json(at), document[:-2]) for at, document, clock in writes if document]
+        self._bulk(puts).send()
+        deletes = [delete_form(self.index, clock) % address_json(at) for at, document, clock in writes if not document]
+        Bulk(self.client, self.index, deletes).send()
+
+    def _bulk(self, items: Sequence[bytes]) -> Bulk:
+        return Bulk(self.client, self.index, items, self.state.aliases)
+
+
+def conditional(write: Write, found: Json) -> bytes:
+    name = address_json(write.address)
+    if found["found"]:
+        name += b',"if_seq_no":%d,"if_primary_term":%d' % (found["_seq_no"], found["_primary_term"])
+    if not write.document:
+        return b'{"delete":{"_id":%b}}\n' % name
+    action = b"index" if found["found"] else b"create"
+    return b'{"%b":{"_id":%b}}\n%b\n' % (action, name, with_clock(write.document, write.clock))

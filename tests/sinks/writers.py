@@ -1,0 +1,46 @@
+"""An OpenSearch sink that leads its lane, without the engine."""
+
+import json
+
+from binsync.batch import Batch
+from binsync.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile, RuleState
+from binsync.mapping.index_definition import STAMP_MAPPING
+from binsync.sinks.opensearch.sink import OpenSearch
+from binsync.sinks.protocol import Commit, Footprint
+
+
+class Writer:
+    def __init__(self, url, properties=None, lane="search", settings=None, **mappings):
+        self.sink = OpenSearch(url, "shop", lane)
+        fields = {"v": {"type": "keyword"}, **(properties or {}), "_binsync": STAMP_MAPPING}
+        definition = {"settings": settings or {}, "mappings": {"properties": fields, **mappings}}
+        self.footprints = {"t": Footprint(indices={"t": definition})}
+        record = self.sink.state.load()
+        rules = {"t": RuleState(definition="d")}
+        self.checkpoint = record.checkpoint or Checkpoint(server="s", position=Position(), rules=rules)
+        self.sink.state.claim(record, Lease(holder="h", machine="", pid=1, renewed_at=0))
+        self.sink.open(self.footprints, self.checkpoint)
+
+    def write(self, rows, clock=None, earlier=None):
+        batch = Batch()
+        for at, row in rows.items():
+            stamp = {"owner": "shop/t", "epoch": self.checkpoint.epoch, "key": [str(at)]}
+            batch.writes["t"][at] = row and json.dumps(row | {"_binsync": stamp}, separators=(",", ":")).encode()
+        self.checkpoint.clock = clock = clock or self.checkpoint.clock + 1
+        self.sink.write(batch, Commit(self.checkpoint.encode(), clock, earlier))
+        self.sink.publish(self.checkpoint)
+
+    def begin_reconcile(self, epoch):
+        self.checkpoint.clock = self.checkpoint.epoch = epoch
+        self.job = Reconcile(causes={"t": Cause(serial=1, reason="resync")}, epoch=epoch)
+        self.sink.prepare(self.job, self.footprints, self.checkpoint)
+
+    def sweep(self, before_each_step=lambda: None):
+        for _ in range(10):
+            before_each_step()
+            if self.sink.sweep(self.job, self.footprints, self.checkpoint):
+                return self.sink.publish(self.checkpoint)
+        raise AssertionError("the sweep doesn't end")
+
+    def letters(self):
+        return {letter.entry: letter.reason for letter in self.sink.state.letters()}
