@@ -8,7 +8,7 @@ from binsync.checkpoint import RuleState
 from binsync.engine.definitions import definitions, digest
 from binsync.engine.plan import Plan
 from binsync.mapping.binding import Binding
-from binsync.mapping.index_definition import field_mapping
+from binsync.mapping.index_definition import shape_type
 from binsync.mapping.joins.watches import Watch, watches_of
 from binsync.mapping.shards import ANY_SHARD, Sharding
 from binsync.sinks.protocol import Footprint
@@ -60,7 +60,7 @@ def rule_states(plan: Plan) -> dict[str, RuleState]:
 def shape(plan: Plan, binding: Binding) -> str:
     """A cascade in the log may predate a change of the foreign keys, so they count."""
     fields = [
-        (column.name, column.kind.name, field_mapping(column)["type"] if plan.searches else "")
+        (column.name, column.kind.name, shape_type(column) if plan.searches else "")
         for column in (each.result for each in binding.fields if binding.documents)
     ]
     key = map(binding.table.column, binding.table.key if binding.documents or binding.joins else ())

@@ -5,6 +5,7 @@ from typing import Any
 
 from binsync.batch import STAMP
 from binsync.config.model import IndexOutput
+from binsync.mapping import exact_numbers
 from binsync.mapping.binding import Binding
 from binsync.mapping.expressions import Expression
 from binsync.mapping.fields import Misfit
@@ -18,7 +19,6 @@ FIELD_TYPES: dict[Kind, Json] = {
     Kind.INTEGER: {"type": "long"},
     Kind.BIT: {"type": "long"},
     Kind.YEAR: {"type": "long"},
-    Kind.DECIMAL: {"type": "double"},
     Kind.FLOAT: {"type": "double"},
     Kind.DOUBLE: {"type": "double"},
     Kind.BOOLEAN: {"type": "boolean"},
@@ -48,7 +48,14 @@ DEPTH = {"index.mapping.depth.limit": 128}  # MySQL's JSON nests up to 100 deep,
 FRESH = {"index.merge_on_flush.enabled": False}  # Otherwise a refresh waits up to 10 s for small segments to merge.
 
 
+def shape_type(column: Column) -> str:
+    """For the digest in stored checkpoints, which has every DECIMAL as a double. Another would cost a copy."""
+    return "double" if column.kind is Kind.DECIMAL else str(field_mapping(column)["type"])
+
+
 def field_mapping(column: Column) -> Json:
+    if column.kind is Kind.DECIMAL:
+        return exact_numbers.decimal_mapping(column.size, column.scale)
     if (column.kind is Kind.INTEGER and column.unsigned and column.size == 8) or (
         column.kind is Kind.BIT and column.size == 64
     ):
@@ -95,7 +102,8 @@ def define_index(index: str, bindings: Sequence[Binding]) -> Json:
     mappings["properties"][STAMP] = STAMP_MAPPING
     room = 2 * field_count(properties)
     limit = {"index.mapping.total_fields.limit": room} if room > DEFAULT_FIELD_LIMIT else {}
-    return {"settings": DEPTH | FRESH | limit | own["settings"], "mappings": mappings}
+    derived = DEPTH | FRESH | limit | exact_numbers.settings_for(mappings)
+    return {"settings": derived | own["settings"], "mappings": mappings}
 
 
 def add_field(properties: Json, name: str, mapping: Json, overridden: bool, binding: Binding) -> None:
@@ -104,23 +112,30 @@ def add_field(properties: Json, name: str, mapping: Json, overridden: bool, bind
     if name in METADATA_FIELDS or nests or not all(part.strip() for part in name.split(".")):
         raise Misfit(f"OpenSearch can't take a field called `{name}`; list the fields, and rename it with AS", path)
     earlier = properties.setdefault(name, mapping)
-    if earlier["type"] == mapping["type"] or overridden:
+    numbers = [each for each in (earlier, mapping) if exact_numbers.is_number(each)]
+    if len(numbers) == 2 and not overridden:
+        properties[name] = exact_numbers.common_mapping(earlier, mapping)
+    elif overridden or (earlier["type"] == mapping["type"] and not numbers):
         if "properties" in earlier and "properties" in mapping and earlier != mapping:
             properties[name] = {**earlier, "properties": (inner := dict(earlier["properties"]))}
             for inner_name, inner_mapping in mapping["properties"].items():
                 add_field(inner, inner_name, inner_mapping, overridden, binding)
-        return
-    if not {earlier["type"], mapping["type"]} <= {"long", "unsigned_long", "double"}:
+    else:
         raise Misfit(
-            f"the field `{name}` is {mapping['type']} in {binding.table.name} and {earlier['type']} elsewhere in the "
-            "same index; CAST one of them, or give its type under `mappings`",
+            f"the field `{name}` is {type_name(mapping)} in {binding.table.name} and {type_name(earlier)} elsewhere in "
+            "the same index; CAST one of them, or give its type under `mappings`",
             path,
         )
-    properties[name] = {"type": "double"}
+
+
+def type_name(mapping: Json) -> str:
+    return "a long number" if mapping == exact_numbers.WHOLE else str(mapping["type"])
 
 
 def merged(derived: Mapping[str, Any], own: Mapping[str, Any]) -> Json:
     """A field that is given another type starts afresh: the derived options may not suit it."""
+    if exact_numbers.is_exact(derived) and own.keys() & {"type", "coerce", "ignore_malformed"}:
+        return exact_numbers.DOUBLE | dict(own)  # A keyword would refuse the last two.
     keeps_members = "properties" in derived and own.get("type") in ("object", "nested")
     if isinstance(own.get("type"), str) and own["type"] != derived.get("type") and not keeps_members:
         return dict(own)

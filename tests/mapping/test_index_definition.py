@@ -1,5 +1,6 @@
 import pytest
 
+from binsync.mapping.exact_numbers import FRACTION, WHOLE
 from binsync.mapping.fields import Misfit
 from binsync.mapping.index_definition import DEPTH, FRESH, define_index
 from binsync.schema import Column, Kind
@@ -14,6 +15,18 @@ def fields(*tables, **options):
     return defined(*tables, **options)["mappings"]["properties"]
 
 
+def decimal(digits, scale):
+    return Column("v", Kind.DECIMAL, size=digits, scale=scale)
+
+
+@pytest.mark.parametrize("own", [{"type": "keyword"}, {"type": "double"}, {"ignore_malformed": True}])
+@pytest.mark.parametrize("scale", [0, 4])
+def test_a_long_decimal_that_the_user_maps_as_a_number_or_a_keyword_gets_just_that(own, scale):
+    found = defined(table(decimal(20, scale)), mappings={"properties": {"v": own}})
+    assert found["mappings"]["properties"]["v"] == {"type": "double"} | own
+    assert found["settings"] == DEPTH | FRESH
+
+
 def test_own_mappings_add_to_a_derived_type_or_replace_it():
     own = {"a": {"analyzer": "english"}, "b": {"type": "keyword"}, "c": {"properties": {"n": {"type": "long"}}}}
     found = fields(table(text("a"), text("b"), Column("c", Kind.JSON)), mappings={"properties": own})
@@ -23,7 +36,10 @@ def test_own_mappings_add_to_a_derived_type_or_replace_it():
 
 
 def test_tables_that_share_an_index_get_a_type_that_takes_both_or_are_refused():
-    assert fields(table(number("v")), table(number("v", size=8, unsigned=True)))["v"] == {"type": "double"}
+    assert fields(table(number("v")), table(number("v", size=8, unsigned=True)))["v"] == WHOLE
+    assert fields(table(decimal(8, 2)), table(decimal(19, 4)))["v"] == FRACTION
+    with pytest.raises(Misfit, match=r"is keyword in .* and a long number elsewhere"):
+        fields(table(decimal(20, 0)), table(Column("v", Kind.TIME)))
     clashing = table(number("v")), table(text("v"))
     with pytest.raises(Misfit, match="CAST one of them"):
         fields(*clashing)
