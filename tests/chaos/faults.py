@@ -13,6 +13,7 @@ import opensearchpy
 
 from tests.agent import kill
 from tests.chaos.oracle import MIRRORS
+from tests.chaos.other_writers import meddle
 from tests.chaos.redis_groups import fail_over_cluster, fail_over_sentinel, move_slots
 from tests.chaos.schema import DATABASE, SINKS
 from tests.faults import eventually
@@ -220,5 +221,6 @@ FAULTS = [
     Fault("search reply lost", 60, ("search link",), partial(lose_reply, "search", [b"_bulk", b"if_seq_no"])),
     Fault("search answers 429 or 503", 60, ("search front",), overload_search),
     Fault("search killed", 1.5, ("search",), partial(restart_server, "search", "kill")),
+    Fault("another writer", 40, (*SERVERS, "search"), meddle),
     Fault("index deleted", 25, ("search",), delete_index, True),
 ]
