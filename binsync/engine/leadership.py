@@ -84,7 +84,14 @@ def is_dead(lease: Lease) -> bool:
 
 
 def has_ended(pid: int) -> bool:
+    """Under `hidepid`, /proc hides other users' processes, so only a signal can tell that there is none."""
+    try:
+        os.kill(pid, 0)  # Signal 0 is never sent.
+    except ProcessLookupError:
+        return True
+    except PermissionError:
+        pass
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
+    except OSError:
+        return False
