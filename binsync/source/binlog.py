@@ -127,12 +127,12 @@ class Binlog:
         parts: list[bytes] = []
         size = 0
         with self.session.errors():
-            # TLS gives one record a call, and may hold decrypted bytes that `select` can't see.
+            # TLS gives one record a call, and may hold decrypted bytes that `poll` can't see.
             while size < BLOCK_BYTES:
                 try:
                     part = self.socket.recv(BLOCK_BYTES)
                 except (BlockingIOError, ssl.SSLWantReadError):
-                    if parts or not timeout or not select.select([self.socket], [], [], timeout)[0]:
+                    if parts or not timeout or not self.poller.poll(timeout * 1000):
                         break
                     timeout = 0
                     continue
@@ -152,6 +152,8 @@ class Binlog:
         self.session = session = request_dump(self.server, self.transactions.seen)
         self.socket: socket.socket = session.connection._sock  # type: ignore[attr-defined]
         self.socket.setblocking(False)
+        self.poller = select.poll()  # `select.select` refuses descriptors from 1024 on.
+        self.poller.register(self.socket, select.POLLIN)
         self.framer = Framer()
         self.blocks = iter(())
         self.file, self.next_file, self.offset = None, 0, 0
@@ -191,7 +193,7 @@ def request_dump(server: Server, after: GtidSet | str) -> Session:
     period = HEARTBEAT_SECONDS * 10**9
     session.query(
         "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum, "
-        f"@master_heartbeat_period = {period}, @source_heartbeat_period = {period}, net_write_timeout = 600"
+        f"@master_heartbeat_period = {period}, @source_heartbeat_period = {period}"
     )
     # The server drops an older replica that has the same id, so each connection takes one that no person would.
     server_id = (1 << 31) + secrets.randbelow((1 << 31) - 1)

@@ -10,6 +10,7 @@ from pymysql.constants import CLIENT, CR, ER
 from binsync.addresses import MysqlAddress
 from binsync.errors import Outage
 from binsync.masking import masked
+from binsync.source.session_variables import assignments
 from binsync.tls import tls_context, tls_fault
 
 CONNECT_TIMEOUT = 5
@@ -23,10 +24,6 @@ REFUSALS = {
     CR.CR_SSL_CONNECTION_ERROR: "turn TLS on in the server, or lower the URL's ssl-mode",
 }
 QUOTES_VALUES = (ER.PARSE_ERROR, ER.TRUNCATED_WRONG_VALUE, ER.INVALID_CHARACTER_STRING, ER_WRONG_VALUE)
-SETTINGS = (
-    "SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_select_limit = 18446744073709551615, "
-    "lock_wait_timeout = 5, wait_timeout = 86400"
-)
 
 
 class MysqlError(Outage):
@@ -48,8 +45,7 @@ class Session:
                 user=address.user,
                 password=address.password.encode(),
                 charset="utf8mb4",
-                autocommit=True,
-                init_command=SETTINGS,
+                autocommit=None,  # PyMySQL would trust the greeting, which says "on" whatever the default is.
                 connect_timeout=min(timeout, CONNECT_TIMEOUT),
                 read_timeout=min(timeout, CONNECT_TIMEOUT),
                 write_timeout=timeout,
@@ -64,10 +60,19 @@ class Session:
                 self.connection._ssl_required = False  # type: ignore[attr-defined]
                 self.connection.client_flag &= ~CLIENT.SSL
             self.connection.connect()
-        # A server that accepts and then says nothing must fail the login soon, while a query may take long.
-        self.connection._read_timeout = timeout  # type: ignore[attr-defined]
         self.version: str = self.connection.get_server_info()
         self.mariadb = "MariaDB" in self.version
+        try:
+            self._set_up()
+        except MysqlError:
+            self.close()
+            raise
+        # A server that accepts and then says nothing must fail the login soon, while a query may take long.
+        self.connection._read_timeout = timeout  # type: ignore[attr-defined]
+
+    def _set_up(self) -> None:
+        self.query("ROLLBACK AND NO CHAIN NO RELEASE")  # init_connect may have begun a transaction.
+        self.query(assignments(self.mariadb))
         # READ UNCOMMITTED as the server's default would hand us rows that may be rolled back.
         self.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY")
 
