@@ -25,7 +25,7 @@ suspect_until: dict[MysqlAddress, float] = {}
 class Gate:
     def __init__(self, replica: Replica, source: Server, stop: threading.Event) -> None:
         self.replica, self.source, self.stop = replica, source, stop
-        self.is_promoted = replica.id == source.id  # Then the lane's wait on its source covers it.
+        self.is_promoted = replica.is_server(source)  # Then the lane's wait on its source covers it.
 
     def adopt(self, plan: Plan, checkpoint: Checkpoint) -> None:
         """The keys that the sink's own lane mirrors may fit a template of ours, and are not ours to delete."""
@@ -89,7 +89,7 @@ def examine_replicas(
         where = config.where(*source_path(shard), "replicas", number)
         try:
             with contextlib.closing(Replica(address)) as replica:
-                is_other = source and source.id != replica.id and source.last_executed.spans
+                is_other = source and not replica.is_server(source) and source.last_executed.spans
                 if source and is_other and not replica.visible.is_related(source.last_executed):
                     cause = f"{address} has none of the source's transactions"
                     problems.append(Problem(where, cause, "list only servers that replicate from the source, by GTID"))

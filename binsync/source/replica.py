@@ -10,7 +10,7 @@ from pymysql.constants import ER
 from binsync.addresses import MysqlAddress
 from binsync.errors import Outage
 from binsync.source.gtid import GtidSet
-from binsync.source.server import SILENCE_SECONDS, identify
+from binsync.source.server import SILENCE_SECONDS, Server, identify, is_same_server
 from binsync.source.session import MysqlError, Session
 
 STALL_SECONDS = 10
@@ -30,6 +30,9 @@ class Replica:
             self.session = Session(address, timeout)
             self.id = identify(self.session)
         self.visible = self.applied()
+
+    def is_server(self, server: Server) -> bool:
+        return self.id == server.id and is_same_server(server.session, self.session)
 
     def applied(self) -> GtidSet:
         """MariaDB's replicas move this position after the commit, and keep it without a binlog of their own."""

@@ -76,6 +76,12 @@ def identify(session: Session) -> str:
     return str(session.value("SELECT @@global.server_id" if session.mariadb else "SELECT @@global.server_uuid"))
 
 
+def is_same_server(one: Session, other: Session) -> bool:
+    """Ids don't tell, as a copy of a server may have kept them. Each server has one counter for UUID_SHORT()."""
+    before, between, after = (int(session.value("SELECT UUID_SHORT()")) for session in (one, other, one))
+    return before < between < after
+
+
 def replicated(executed: GtidSet, server: str) -> GtidSet:
     """Without what the server wrote itself. On a replica that is local upkeep, or what a failover left behind."""
 

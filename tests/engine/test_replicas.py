@@ -1,4 +1,7 @@
 import os
+import shutil
+import threading
+from contextlib import closing
 
 import pytest
 
@@ -6,6 +9,8 @@ from binsync.config.loading import load
 from binsync.engine import replicas
 from binsync.errors import BinsyncError, ConfigError, Outage
 from binsync.sandbox import MysqlServer
+from binsync.source.replica import Replica
+from binsync.source.server import Server
 from binsync.source.session import Session
 from tests.agent import keys
 from tests.faults import Proxy, eventually
@@ -133,3 +138,20 @@ def test_a_replica_that_turns_connections_away_is_not_taken_for_dead(replica, la
             replicas.is_down(config, lanes[1])
     finally:
         replica.sql(f"SET sql_log_bin = 0; ALTER USER {replica.address().user} WITH MAX_USER_CONNECTIONS 0")
+
+
+def test_a_replica_with_the_sources_id_is_waited_for_and_checked(db, agent):
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(20))")
+    with MysqlServer(VERSION, [f"--server-id={db.server.server_id}"]) as twin:
+        if not twin.mariadb:
+            twin.stop()
+            shutil.copy(db.server.folder / "data/auto.cnf", twin.folder / "data")
+            twin.start()
+        stopped = threading.Event()
+        stopped.set()
+        with closing(Server(db.address)) as source, closing(Replica(twin.address())) as replica:
+            assert replica.id == source.id
+            with pytest.raises(Outage, match="has yet to apply"):
+                replicas.Gate(replica, source, stopped).admit(source.executed())
+        agent.configure(RULES, source={"url": db.url, "replicas": twin.url()})
+        assert "none of the source's transactions" in agent.json("check", status=1)["problems"][0]["cause"]
