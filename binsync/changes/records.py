@@ -87,7 +87,8 @@ class Translator:
             self._add(what.entries, 0, [(len(what.entries), self.opening)])
         elif isinstance(what, events.Statement):
             texts = readings(what, self.tables.log.collations)
-            for effect in effects(what, texts):
+            log = self.tables.log
+            for effect in effects(what, texts, log.ignores_case and not log.is_archive):
                 self._statement(effect, texts[0])
         elif what.table_maps is None:
             self._gap(None, what.reason)
@@ -108,6 +109,7 @@ class Translator:
         for database in sorted(effect.dropped_databases):
             if any(pattern.matches_database(database, tables.log.ignores_case) for pattern in tables.patterns):
                 self._ddl(TableName(database, "*"), text, changes_rows=True)
+        self._rows_changed(sorted(effect.written), "a write was logged as a statement")
         if effect.is_write:
             self._gap(None, "a write was logged as a statement")
         if any(pattern.matches_table(word, True) for word in effect.mentions or () for pattern in tables.patterns):

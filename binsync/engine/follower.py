@@ -92,13 +92,14 @@ class Follower:
             agenda.require_reconcile(self.checkpoint, plan.rules_using(table), reason)
 
     def _statement(self, statement: events.Statement) -> None:
-        for effect in effects(statement, readings(statement, self.plan.catalog.collations)):
+        catalog = self.plan.catalog
+        for effect in effects(statement, readings(statement, catalog.collations), catalog.ignores_case):
             self._changed(effect)
 
     def _changed(self, effect: Effect) -> None:
         plan, relevant = self.plan, False
-        if effect.is_write:
-            self._rows_changed(None, "a write was logged as a statement")
+        if effect.is_write or effect.written:
+            self._rows_changed(effect.written or None, "a write was logged as a statement")
         for logged, columns in effect.tables.items():
             name = plan.spelling(logged)
             if UNREADABLE in str(name):

@@ -23,7 +23,7 @@ from binsync.mapping.references import Links, Reference
 from binsync.mapping.rivals import rivals_by_table
 from binsync.mapping.shards import Sharding
 from binsync.schema import ForeignKey, Table, TableName, suggestion
-from binsync.source.catalog import Catalog
+from binsync.source.catalog import SYSTEM_SCHEMAS, Catalog
 from binsync.source.collations import ServerDialect
 from binsync.source.link_tables import link_tables
 from binsync.source.preflight import is_view, table_problems
@@ -72,7 +72,8 @@ class Plan:
 
     def rules_on(self, name: TableName) -> list[str]:
         """Paused ones too."""
-        matching = (rule for rule in self.wild if self.patterns[rule].matches(name, self.catalog.ignores_case))
+        wild = () if name.database in SYSTEM_SCHEMAS else self.wild  # No pattern is bound to their tables.
+        matching = (rule for rule in wild if self.patterns[rule].matches(name, self.catalog.ignores_case))
         rules = sorted([*self.naming.get(self.fold(name), ()), *matching], key=self.places.__getitem__)
         return rules + [linking.link_rule(name)] * (linking.link_rule(name) in self.bindings)
 

@@ -19,6 +19,11 @@ def readings(statement: Statement, collations: Mapping[int, str]) -> list[str]:
     return list(dict.fromkeys(texts))
 
 
-def effects(statement: Statement, texts: Iterable[str]) -> list[Effect]:
+def effects(statement: Statement, texts: Iterable[str], ignores_case: bool) -> list[Effect]:
     ansi_quotes, escapes = bool(statement.sql_mode & ANSI_QUOTES), not statement.sql_mode & NO_BACKSLASH_ESCAPES
-    return [classify(text, statement.database, ansi_quotes=ansi_quotes, backslash_escapes=escapes) for text in texts]
+    return [
+        classify(
+            text, statement.database, ansi_quotes=ansi_quotes, backslash_escapes=escapes, ignores_case=ignores_case
+        )
+        for text in texts
+    ]

@@ -71,6 +71,11 @@ class Reader:
         self.tokens = iter(tokens)
         self.ahead: deque[Token] = deque()
 
+    def __iter__(self) -> Iterator[Token]:
+        """Takes what is left."""
+        while not self.at_end():
+            yield self.take()
+
     def peek(self, offset: int = 0) -> Token:
         while len(self.ahead) <= offset:
             self.ahead.append(next(self.tokens, END))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from binsync.schema import TableName
 from binsync.source.alter_table import NO_COLUMNS, Columns, altered_tables, dropped_index
+from binsync.source.housekeeping import housekeeping_tables, is_housekeeping, may_call_stored_function
 from binsync.source.sql_tokens import WORD, Reader, Unrecognized, tokenize
 
 # What CREATE, ALTER and DROP handle besides tables. The first three start the preamble of a view or a stored program.
@@ -38,12 +39,15 @@ class Effect:
     adds_cascade: bool = False  # It may have given one of `tables` a foreign key with an action.
     dropped_databases: frozenset[str] = frozenset()
     mentions: frozenset[str] | None = None  # For a statement that wasn't understood: its names, in lower case.
+    written: frozenset[TableName] = frozenset()  # By DML that can have changed no other table.
 
 
-def classify(sql: str, database: str, *, ansi_quotes: bool = False, backslash_escapes: bool = True) -> Effect:
-    """`database` is the event's default one."""
+def classify(
+    sql: str, database: str, *, ansi_quotes: bool = False, backslash_escapes: bool = True, ignores_case: bool = False
+) -> Effect:
+    """`database` is the event's default one. `ignores_case` is the server's lower_case_table_names."""
     try:
-        effect = statement(Reader(tokenize(sql, ansi_quotes, backslash_escapes)), database)
+        effect = statement(Reader(tokenize(sql, ansi_quotes, backslash_escapes)), database, ignores_case)
         acts = bool(effect.tables) and Reader(tokenize(sql, ansi_quotes, backslash_escapes)).find(*ACTIONS)
         return replace(effect, adds_cascade=acts)
     except Unrecognized:
@@ -55,17 +59,18 @@ def classify(sql: str, database: str, *, ansi_quotes: bool = False, backslash_es
     return Effect(is_schema_change=True, mentions=frozenset(map(str.lower, names)))
 
 
-def statement(reader: Reader, database: str) -> Effect:
+def statement(reader: Reader, database: str, ignores_case: bool) -> Effect:
     while reader.accept("SET STATEMENT"):
         reader.until("FOR")
         if reader.at_end():
             raise Unrecognized
     if reader.at_end() or reader.accept(*HARMLESS):
         return Effect()
-    if reader.accept(*WRITES):
-        return Effect(is_write=True)
+    if reader.peek().keyword in WRITES:
+        written = housekeeping_tables(reader, database, ignores_case)
+        return Effect(is_write=not written, written=written)
     if reader.accept("CREATE"):
-        return create(reader, database)
+        return create(reader, database, ignores_case)
     if reader.accept("ALTER"):
         return alter(reader, database)
     if reader.accept("DROP"):
@@ -74,7 +79,7 @@ def statement(reader: Reader, database: str) -> Effect:
     return listed_tables(reader, database)
 
 
-def create(reader: Reader, database: str) -> Effect:
+def create(reader: Reader, database: str, ignores_case: bool) -> Effect:
     if reader.accept("OR REPLACE DATABASE", "OR REPLACE SCHEMA"):
         return dropped_database(reader)
     replaces = reader.accept("OR REPLACE")
@@ -87,7 +92,8 @@ def create(reader: Reader, database: str) -> Effect:
         reader.accept("IF NOT EXISTS")
         table = reader.table(database)
         selects = reader.find(*QUERIES)
-        return Effect(selects, is_schema_change=True, tables={table: None}, creates_empty=not (selects or replaces))
+        writes = selects and (not is_housekeeping(table, ignores_case) or may_call_stored_function(reader))
+        return Effect(writes, is_schema_change=True, tables={table: None}, creates_empty=not (selects or replaces))
     reader.accept("UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR")
     reader.expect("INDEX")
     reader.until("ON")
