@@ -37,18 +37,19 @@ class Gate:
 
     def resume(self, checkpoint: Checkpoint) -> None:
         """A replica that was restored has served rows older than deletes that are done."""
-        if not self.is_promoted and self.replica.lacks(GtidSet.parse(checkpoint.position.gtids)):
+        is_behind = not self.is_promoted and self.replica.lacks(GtidSet.parse(checkpoint.position.gtids))
+        if is_behind and not self.replica.is_level_with(self.source):
             rules = [rule for rule in agenda.active_rules(checkpoint) if rule not in checkpoint.due]
             agenda.require_reconcile(checkpoint, rules, "the replica is behind the checkpoint")
 
     def watch(self) -> None:
         """So that an idle lane notices a restart too."""
-        if self.replica.applied().missing(self.replica.visible):
+        if self.replica.applied().missing(self.replica.visible) and not self.replica.is_level_with(self.source):
             raise Outage(f"the replica, {self.replica.session.address}, was reset")
 
     def admit(self, gtids: GtidSet) -> None:
         if not self.is_promoted:
-            self.replica.await_visible(gtids, self.stop)
+            self.replica.await_visible(gtids, self.source, self.stop)
 
 
 @contextlib.contextmanager

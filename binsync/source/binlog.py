@@ -27,7 +27,11 @@ OPENING_EVENTS = 4  # A made-up rotation, the description, MariaDB's mark of enc
 DUMP_FAILED = 1236
 # That error has many causes. These words, of MySQL and of MariaDB, mean that the log won't serve this position.
 DAMAGED = ("bogus data in log event", "truncated in the middle of event", "did not pass crc check")
-UNSERVABLE = ("purged", "anonymous transaction", "Could not find GTID state", "not in the master's binlog")
+UNSERVABLE = ("purged", "anonymous transaction", "not in the master's binlog", "is missing the GTID")
+NOT_FOUND = "Could not find GTID state"  # MariaDB's. Its text goes on to "purged", which is only its guess.
+FILE_START = 4
+
+Place = tuple[str, int]  # A binlog file's name, and an offset in it.
 
 
 class LogUnavailable(Outage):
@@ -78,6 +82,14 @@ class Binlog:
 
     def _receive(self, timeout: float) -> list[bytes] | None:
         if ended := self.framer.ended:
+            if (
+                NOT_FOUND in ended.text
+                and not self.start
+                and (start := find_start(self.server, self.transactions.seen))
+            ):
+                self.close()
+                self._dial(start)
+                return None
             if ended.code == DUMP_FAILED and any(words in ended.text for words in UNSERVABLE):
                 raise LogUnavailable(f"{self.session.address} no longer has the binlog after the checkpoint")
             if ended.code == DUMP_FAILED and any(words in ended.text for words in DAMAGED):
@@ -148,8 +160,11 @@ class Binlog:
             raise Outage(f"{self.session.address} has sent no heartbeat for {SILENCE_SECONDS} s")
         return b"".join(parts)
 
-    def _dial(self) -> None:
-        self.session = session = request_dump(self.server, self.transactions.seen)
+    def _dial(self, start: Place | None = None) -> None:
+        seen = self.transactions.seen
+        self.session = session = request_dump(self.server, start or seen)
+        self.start: Place | None = start
+        self.transactions.exact_domains = set() if start and start[1] == FILE_START else seen.certain_domains()
         self.socket: socket.socket = session.connection._sock  # type: ignore[attr-defined]
         self.socket.setblocking(False)
         self.poller = select.poll()  # `select.select` refuses descriptors from 1024 on.
@@ -164,6 +179,16 @@ def undecodable(error: Exception) -> CorruptLog:
     return CorruptLog(f"an event can't be decoded ({type(error).__name__})")
 
 
+def find_start(server: Server, after: GtidSet) -> Place | None:
+    """A place that no later transaction precedes, for a position that MariaDB can't find as its numbers went back."""
+    before, end = server.executed(), server.log_end()
+    if before == after == server.executed() and end[1] < 1 << 32:  # A request has four bytes for the offset.
+        return end
+    oldest = server.session.query("SHOW BINARY LOGS")[0][0]
+    purged = GtidSet().plus(ev.listed_spans(first_event(server, oldest, {ev.GTID_LIST})))
+    return (oldest, FILE_START) if after.covers(purged) else None
+
+
 def nearest_file(server: Server, number: int) -> LogFile:
     """The binlog file that has this number today; if none has, the oldest or the newest."""
     listed = server.session.query("SHOW BINARY LOGS")
@@ -176,7 +201,7 @@ def nearest_file(server: Server, number: int) -> LogFile:
 def first_event(server: Server, name: str, kinds: Container[int]) -> bytes:
     """One of those with which every binlog file opens."""
     framer = Framer()
-    with request_dump(server, name) as session, session.errors():
+    with request_dump(server, (name, FILE_START)) as session, session.errors():
         for _ in range(OPENING_EVENTS):
             packet = session.connection._read_packet().get_all_data()  # type: ignore[no-untyped-call]
             for event in framer.feed(struct.pack("<I", len(packet)) + packet):
@@ -185,8 +210,8 @@ def first_event(server: Server, name: str, kinds: Container[int]) -> bytes:
     raise CorruptLog(f"{name} doesn't begin as a binlog file does")
 
 
-def request_dump(server: Server, after: GtidSet | str) -> Session:
-    """A new connection, on which the server sends what follows these transactions, or the file of this name."""
+def request_dump(server: Server, after: GtidSet | Place) -> Session:
+    """A new connection, on which the server sends what follows these transactions, or this place."""
     session = Session(server.session.address, SILENCE_SECONDS)
     if identify(session) != server.id:
         raise Outage(f"{session.address} is now another server")
@@ -199,11 +224,13 @@ def request_dump(server: Server, after: GtidSet | str) -> Session:
     server_id = (1 << 31) + secrets.randbelow((1 << 31) - 1)
     if session.mariadb:
         session.query("SET @mariadb_slave_capability = 4")
-    if isinstance(after, str):
-        command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", 4, 0, server_id) + after.encode()
+    if isinstance(after, tuple):
+        name, offset = after
+        command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", offset, 0, server_id) + name.encode()
     elif session.mariadb:
         state = ",".join(f"{origin}-{number}" for number, origin in after.domain_ends().values())
-        session.query("SET @slave_connect_state = %s", [state])
+        # If it weren't strict, a server that doesn't find the GTID would silently go on from the next higher one.
+        session.query("SET @slave_connect_state = %s, @slave_gtid_strict_mode = 1", [state])
         command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", 4, 0, server_id)
     else:
         gtids = after.encode()

@@ -103,10 +103,14 @@ def statement(event: bytes) -> Statement:
 
 
 def gtid_spans(events: Iterable[bytes]) -> list[tuple[str, Span]]:
-    """The GTIDs of these events, with each run of consecutive numbers as one span."""
+    """The GTIDs of these events, with each run of consecutive numbers as one span.
+
+    Of MariaDB's, each origin's highest and last; the last ones come in the log's order.
+    """
     runs: list[list[int]] = []
     origins: list[bytes] = []
     others: dict[tuple[str, int], int] = {}
+    lasts: dict[str, int] = {}
     run, origin = [0, 0], b""
     for event in events:
         if event[4] == GTID:
@@ -118,17 +122,20 @@ def gtid_spans(events: Iterable[bytes]) -> list[tuple[str, Span]]:
                 origins.append(origin := server)
         elif event[4] == MARIADB_GTID:
             server_id, number, domain = mariadb_gtid_fields(event)
-            key = f"{domain}-{server_id}", 1
-            others[key] = max(number, others.get(key, 0))
+            name = f"{domain}-{server_id}"
+            if (before := lasts.pop(name, 0)) > number:
+                others[name, 1] = max(before, others.get((name, 1), 0))
+            lasts[name] = number
         else:
             name, number = tagged_gtid(event)
             others[name, number] = number
     spans = [(str(uuid.UUID(bytes=server)), (first, last)) for server, (first, last) in zip(origins, runs, strict=True)]
-    return spans + [(name, (first, last)) for (name, first), last in others.items()]
+    spans += [(name, (first, last)) for (name, first), last in others.items()]
+    return spans + [(name, (1, last)) for name, last in lasts.items()]
 
 
 def listed_spans(event: bytes) -> list[tuple[str, Span]]:
-    """What MariaDB had logged before a file began."""
+    """What MariaDB had logged before a file began. In each domain, the last that it logged comes last."""
     count = int.from_bytes(event[19:23], "little") & 0x0FFFFFFF
     listed = struct.iter_unpack("<IIQ", event[23 : 23 + 16 * count])
     return [(f"{domain}-{server}", (1, number)) for domain, server, number in listed]

@@ -2,12 +2,16 @@
 
 A MySQL origin is "uuid" or "uuid:tag". MariaDB's is "domain-server", and as its GTIDs are positions, holding
 "0-1-7" means holding every number up to 7 from that origin.
+
+MariaDB's numbers may go back, as when a session sets gtid_seq_no. Its position in a domain is the GTID that it logged
+last, not the highest. So where a domain has several origins, the text repeats the last: "0-1-9,0-2-7,0-2-7".
 """
 
 import re
 import struct
 import uuid
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 Span = tuple[int, int]  # First and last number.
@@ -20,6 +24,10 @@ TAG = re.compile(r"[a-z_][a-z0-9_]{0,31}")
 @dataclass(frozen=True, slots=True)
 class GtidSet:
     spans: Mapping[str, tuple[Span, ...]] = field(default_factory=dict)
+    # By MariaDB's domain, the origin that logged last, if that is known.
+    lasts: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # What an origin had reached before its numbers went back. A reader that has passed a position stays past it.
+    peaks: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     @classmethod
     def parse(cls, text: str) -> "GtidSet":
@@ -38,22 +46,44 @@ class GtidSet:
                     origin = f"{server}:{word}"
                 else:
                     raise ValueError(f"not a range or a tag: {word}")
-        return cls().plus(found)
+        repeated = [origin for (origin, _), count in Counter(found).items() if count > 1 and is_mariadb(origin)]
+        return cls(cls()._merged(found), {domain_of(origin): origin for origin in repeated})
 
     def plus(self, additions: Iterable[tuple[str, Span]]) -> "GtidSet":
+        """The set after these were logged, in this order."""
+        additions = list(additions)
+        spans, lasts, peaks = self._merged(additions), dict(self.lasts), dict(self.peaks)
+        for origin, span in dict(additions).items():
+            if is_mariadb(origin) and span[1] < (highest := spans[origin][-1][1]):
+                spans[origin], peaks[origin] = (span,), max(highest, peaks.get(origin, 0))
+        lasts.update((domain_of(origin), origin) for origin, _ in additions if is_mariadb(origin))
+        return GtidSet(spans, lasts, peaks)
+
+    def __or__(self, other: "GtidSet") -> "GtidSet":
+        lasts = dict(self.lasts)
+        for domain, (number, origin) in other.domain_ends().items():
+            if not self.holds(origin, (1, number)):
+                lasts.pop(domain, None)
+                if domain in other.lasts:
+                    lasts[domain] = origin
+        return GtidSet(self._merged(other.members()), lasts, self.peaks)
+
+    def members(self) -> Iterator[tuple[str, Span]]:
+        return ((origin, span) for origin, spans in self.spans.items() for span in spans)
+
+    def _merged(self, additions: Iterable[tuple[str, Span]]) -> dict[str, tuple[Span, ...]]:
         added: dict[str, list[Span]] = {}
         for origin, span in additions:
             added.setdefault(origin, []).append(span)
         merged = {origin: merge([*self.spans.get(origin, ()), *spans]) for origin, spans in added.items()}
-        return GtidSet({**self.spans, **merged})
-
-    def __or__(self, other: "GtidSet") -> "GtidSet":
-        return self.plus((origin, span) for origin, spans in other.spans.items() for span in spans)
+        return {**self.spans, **merged}
 
     def covers(self, other: "GtidSet") -> bool:
         return all(self.holds(origin, span) for origin, spans in other.spans.items() for span in spans)
 
     def holds(self, origin: str, span: Span) -> bool:
+        if span[1] <= self.peaks.get(origin, 0):
+            return True
         return any(first <= span[0] and span[1] <= last for first, last in self.spans.get(origin, ()))
 
     def is_related(self, other: "GtidSet") -> bool:
@@ -66,12 +96,29 @@ class GtidSet:
     def size(self) -> int:
         numbered = (spans for origin, spans in self.spans.items() if not is_mariadb(origin))
         mysql = sum(last - first + 1 for spans in numbered for first, last in spans)
-        return mysql + sum(number for number, _ in self.domain_ends().values())
+        return mysql + sum(self.highest().values())
+
+    def highest(self) -> dict[str, int]:
+        """The highest number in each of MariaDB's domains."""
+        numbers = ((max(span[1], self.peaks.get(origin, 0)), origin) for origin, span in self.members())
+        return {domain_of(origin): number for number, origin in sorted(numbers) if is_mariadb(origin)}
 
     def domain_ends(self) -> dict[str, tuple[int, str]]:
-        """The highest number in each of MariaDB's domains, and its origin."""
+        """The last number in each of MariaDB's domains, and its origin. The highest stands in where none is known."""
         ends = sorted((spans[-1][1], origin) for origin, spans in self.spans.items() if is_mariadb(origin))
-        return {origin.partition("-")[0]: (number, origin) for number, origin in ends}
+        ends += [(self.spans[origin][-1][1], origin) for origin in self.lasts.values()]
+        return {domain_of(origin): (number, origin) for number, origin in ends}
+
+    def has_gone_back(self) -> bool:
+        """Whether an origin stands below a number that it had reached."""
+        return any(self.spans[origin][-1][1] < peak for origin, peak in self.peaks.items())
+
+    def certain_domains(self) -> set[str]:
+        """Those of MariaDB's in which `domain_ends` is no guess."""
+        return {domain for domain, count in self._origin_counts().items() if count == 1 or domain in self.lasts}
+
+    def _origin_counts(self) -> Counter[str]:
+        return Counter(domain_of(origin) for origin in self.spans if is_mariadb(origin))
 
     def encode(self) -> bytes:
         """As COM_BINLOG_DUMP_GTID takes it. Servers before 8.3 know only the form without tags."""
@@ -84,16 +131,22 @@ class GtidSet:
         return b"".join(parts)
 
     def __str__(self) -> str:
+        counts = self._origin_counts() if self.lasts else Counter()
+        repeated = [(origin, self.spans[origin]) for domain, origin in sorted(self.lasts.items()) if counts[domain] > 1]
         return ",".join(
             f"{origin}-{spans[-1][1]}"
             if is_mariadb(origin)
             else origin + "".join(f":{first}" if first == last else f":{first}-{last}" for first, last in spans)
-            for origin, spans in sorted(self.spans.items())
+            for origin, spans in sorted(self.spans.items()) + repeated
         )
 
 
 def is_mariadb(origin: str) -> bool:
     return origin.count("-") == 1
+
+
+def domain_of(origin: str) -> str:
+    return origin.partition("-")[0]
 
 
 def merge(spans: list[Span]) -> tuple[Span, ...]:

@@ -14,6 +14,7 @@ from binsync.source.server import SILENCE_SECONDS, Server, identify, is_same_ser
 from binsync.source.session import MysqlError, Session
 
 STALL_SECONDS = 10
+POLL_SECONDS = 0.01
 TURNED_AWAY = (
     *(ER.CON_COUNT_ERROR, ER.TOO_MANY_USER_CONNECTIONS, ER.USER_LIMIT_REACHED),
     *(ER.HOST_IS_BLOCKED, ER.HOST_NOT_PRIVILEGED),
@@ -41,12 +42,29 @@ class Replica:
             return GtidSet.parse(self.session.value(f"SELECT @@global.{variable}"))
 
     def lacks(self, gtids: GtidSet) -> int:
-        return self.visible.missing(gtids)
+        if not self.session.mariadb:
+            return self.visible.missing(gtids)
+        # Its position is one GTID a domain. If ours is below the highest, the replica has it once it is beyond that.
+        reached, highest = self.visible.domain_ends(), gtids.highest()
+        return sum(
+            max(highest[domain] + (end[0] < highest[domain]) - reached.get(domain, (0, ""))[0], 0)
+            for domain, end in gtids.domain_ends().items()
+            if reached.get(domain) != end
+        )
 
-    def await_visible(self, gtids: GtidSet, stop: threading.Event) -> None:
+    def is_level_with(self, source: Server) -> bool:
+        """Whether it stands where MariaDB does now. Then it lacks nothing, whichever way the numbers have gone."""
+        if not self.session.mariadb:
+            return False
+        ends, applied = source.executed().domain_ends(), self.applied()
+        if is_level := ends.items() <= applied.domain_ends().items():
+            self.visible = applied
+        return is_level
+
+    def await_visible(self, gtids: GtidSet, source: Server, stop: threading.Event) -> None:
         """For as long as it makes progress: a replica may lag by hours."""
         moved_at = time.monotonic()
-        while self.lacks(gtids):
+        while self.lacks(gtids) and not self.is_level_with(source):
             self._wait_a_moment(gtids)
             before, self.visible = self.visible, self.applied()
             if self.visible != before:
@@ -57,6 +75,8 @@ class Replica:
     def _wait_a_moment(self, gtids: GtidSet) -> None:
         function, wanted = "WAIT_FOR_EXECUTED_GTID_SET", str(gtids)
         if self.session.mariadb:  # It takes one GTID for each domain.
+            if any(number < gtids.highest()[domain] for domain, (number, _) in gtids.domain_ends().items()):
+                time.sleep(POLL_SECONDS)  # The function compares only numbers, and would return at once.
             function, wanted = "MASTER_GTID_WAIT", ",".join(f"{o}-{n}" for n, o in gtids.domain_ends().values())
         with unanswered():
             self.session.query(f"SELECT {function}(%s, 1)", [wanted])

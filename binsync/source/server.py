@@ -23,8 +23,13 @@ class Server:
         self.visible = GtidSet()
 
     def executed(self) -> GtidSet:
-        variable = "gtid_binlog_state" if self.session.mariadb else "gtid_executed"
-        self.last_executed = GtidSet.parse(self._ask(f"SELECT @@global.{variable}")[0][0])
+        if self.session.mariadb:
+            ((state, position),) = self._ask("SELECT @@global.gtid_binlog_state, @@global.gtid_binlog_pos")
+            # A commit may come between the two. Which GTID of the state was the last is then unknown.
+            text = ",".join([state, *set(state.split(",")).intersection(position.split(","))])
+        else:
+            ((text,),) = self._ask("SELECT @@global.gtid_executed")
+        self.last_executed = GtidSet.parse(text)
         return self.last_executed
 
     def purged(self) -> GtidSet:
@@ -34,19 +39,27 @@ class Server:
     def await_visible(self, gtids: GtidSet) -> None:
         """A transaction reaches replicas before it commits in the engine. Return once a SELECT would see these."""
         deadline = time.monotonic() + VISIBILITY_TIMEOUT
-        while not self.visible.covers(gtids):
-            executed = self.executed()
-            if self.session.mariadb:
+        if self.session.mariadb:
+            # Once the numbers have gone back, a higher one proves nothing, and the state may never cover these.
+            if not self.visible.covers(gtids) or gtids.has_gone_back():
+                executed = self.executed()
                 self._await_commits(deadline)
-            self.visible = executed
-            if not executed.covers(gtids):
+                self.visible = executed
+            return
+        while not self.visible.covers(gtids):
+            self.visible = self.executed()
+            if not self.visible.covers(gtids):
                 self._check(deadline)
-                if not self.session.mariadb:
-                    self._ask("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", [str(gtids)])
+                self._ask("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", [str(gtids)])
+
+    def log_end(self) -> tuple[str, int]:
+        """MariaDB's newest binlog file, and its size."""
+        file, offset, *_ = self._ask("SHOW MASTER STATUS")[0]
+        return file, offset
 
     def _await_commits(self, deadline: float) -> None:
         """MariaDB's GTID variables move when it logs; only its snapshot position moves when it commits."""
-        file, offset, *_ = self._ask("SHOW MASTER STATUS")[0]
+        file, offset = self.log_end()
         while True:
             status = {name.lower(): text for name, text in self._ask("SHOW STATUS LIKE 'binlog_snapshot_%'")}
             committed = file_number(status["binlog_snapshot_file"]), int(status["binlog_snapshot_position"])

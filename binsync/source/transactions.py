@@ -66,6 +66,7 @@ class Transactions:
         self.seen = self.applied if start.rewind is None else GtidSet.parse(start.rewind)
         self.partial, self.offset = GtidSet.parse(start.partial), start.offset
         self.catching_up = True
+        self.exact_domains: set[str] = set()  # In these, MariaDB sends only what follows `seen`.
         self.skipping = False  # MariaDB is passing over what precedes `seen`, and sends its incidents all the same.
         self.entries: list[Entry] = []
         self.ready = 0  # Entries that may be handed on.
@@ -176,7 +177,9 @@ class Transactions:
             return
         self._fold()
         gtid = GtidSet().plus(ev.gtid_spans([event]))
-        if self.applied.covers(gtid):
+        # A number that we have passed may be given again.
+        is_news = not self.exact_domains.isdisjoint(gtid.lasts) and self.seen.covers(self.applied)
+        if self.applied.covers(gtid) and not is_news:
             self._unusual().applied = True
             return
         if gtid == self.partial:
@@ -260,7 +263,10 @@ class Transactions:
             self.open, self.unusual, self.catching_up = None, None, True
             raise ReadAgain
         self._release()
-        if self.open:
+        if self.open and unusual and unusual.applied:  # Reading it again mustn't take the position back.
+            self._fold()
+            self.seen |= GtidSet().plus(ev.gtid_spans([self.open]))
+        elif self.open:
             self.committed.append(self.open)
             if self.offset and self.partial == GtidSet().plus(ev.gtid_spans([self.open])):
                 self.partial, self.offset = GtidSet(), 0

@@ -82,3 +82,19 @@ def test_tagged_gtids_of_every_width_are_read_from_the_servers_events(db):
     script = "; ".join(f"SET gtid_next = '{name}'; BEGIN; COMMIT" for name in names)
     logged = [event for event in events_of(db, script) if event[4] in ev.GTIDS]
     assert GtidSet().plus(ev.gtid_spans(logged)) == GtidSet.parse(",".join(names))
+
+
+def test_mariadbs_last_gtid_outlives_printing_though_it_is_not_the_highest():
+    state = GtidSet.parse("0-1-100").plus([("0-2", (1, 5))])
+    assert str(state) == "0-1-100,0-2-5,0-2-5"
+    assert GtidSet.parse(str(state)).domain_ends() == {"0": (5, "0-2")}
+    assert (state | GtidSet.parse("0-1-99")).domain_ends() == {"0": (5, "0-2")}
+    assert (state | GtidSet.parse("0-1-101")).domain_ends() == {"0": (101, "0-1")}
+    assert not GtidSet.parse("0-1-100,0-2-5").certain_domains()
+
+
+def test_a_reader_stays_past_the_numbers_from_which_mariadb_went_back():
+    state = GtidSet.parse("0-1-90").plus([("0-1", (1, 100)), ("0-1", (1, 5))])
+    assert str(state) == "0-1-5"
+    assert state.covers(GtidSet.parse("0-1-100"))
+    assert GtidSet.parse("0-1-5").covers(state)
