@@ -43,6 +43,11 @@ class TableName(NamedTuple):
 WHOLE_NUMBERS = (Kind.INTEGER, Kind.BIT, Kind.YEAR)
 
 
+class Formula(NamedTuple):
+    sql: str
+    inputs: tuple[str, ...]  # The columns that it needs, also through other formulas.
+
+
 @dataclass(frozen=True)
 class Column:
     """A table's column, or the type of an expression's result."""
@@ -59,6 +64,7 @@ class Column:
     srid: int | None = None
     generated: bool = False
     zerofill: bool = False
+    zoned: Formula | None = None  # Of a virtual column whose value depends on the session's time zone.
 
 
 @dataclass(frozen=True)

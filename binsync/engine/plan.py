@@ -14,6 +14,7 @@ from binsync.errors import Problem, Unfit
 from binsync.mapping import links as linking
 from binsync.mapping.binding import Binding
 from binsync.mapping.cascades import CascadeGraph, Effects, acts, lowered
+from binsync.mapping.expressions.virtual_columns import require_computable
 from binsync.mapping.fields import Misfit
 from binsync.mapping.index_definition import define_index
 from binsync.mapping.joins.edges import Edge
@@ -116,8 +117,10 @@ class Plan:
         for watch in watches_of(binding):
             for column in watch.columns():
                 require_decodable(watch.table.column(column))
+                require_computable(watch.table, column, self.dialect)
         for column in {*binding.key_columns(), *binding.document_columns()}:
             require_decodable(table.column(column))
+            require_computable(table, column, self.dialect)
         return binding
 
     def as_logged(self, logged: Table) -> Table:

@@ -8,6 +8,7 @@ from binsync.engine import agenda
 from binsync.engine.plan import Plan
 from binsync.errors import Unfit
 from binsync.mapping.cascades import lowered
+from binsync.mapping.expressions.virtual_columns import ZonedColumns
 from binsync.mapping.joins.watches import Watch, Watcher
 from binsync.mapping.links import is_searchable
 from binsync.mapping.projection import Image, Projection
@@ -46,7 +47,8 @@ class Route:
         self.referenced, self.referenced_in = referenced, columns_renderer(referenced, self.projection.positions)
         self.filters = any(binding.where and binding.documents for binding in bindings)
         self.is_plain = not (self.filters or self.children or self.rivals or self.watchers)
-        self.decode = rows.decoder(self.layout, self.projection.columns, self.projection.old_count, shares=True)
+        self.zoned = zoned = ZonedColumns(table, self.projection.columns, self.projection.old_count, plan.dialect)
+        self.decode = zoned.correcting(rows.decoder(self.layout, zoned.columns, zoned.old_count, shares=True))
 
     def apply(self, events: list[bytes], batch: Batch) -> None:
         try:
@@ -91,9 +93,10 @@ class Route:
     def _apply_partial(self, event: bytes, batch: Batch) -> None:
         checkpoint, projection = self.checkpoint, self.projection
         written = rows.columns_written(self.layout, event)
-        for old, new in rows.decode_partial(self.layout, projection.columns, event):
+        for old, new in rows.decode_partial(self.layout, self.zoned.columns, event):
             if old and new is not None:  # A column that was written, and isn't given, was logged as a diff.
                 new = {name: value for name, value in old.items() if name not in written} | new
+            old, new = self.zoned.image(old), self.zoned.image(new)
             key, blind = projection.apply_partial(old, new, batch)
             if key and agenda.has_room(checkpoint):
                 agenda.add_reread(checkpoint, self.name, projection.table.key, key)

@@ -13,6 +13,7 @@ from binsync.schema import Column, ForeignKey, Kind, Table, TableName
 from binsync.source import results
 from binsync.source.rows.mariadb_types import PRINTED_COLLATION, PRINTED_TYPES
 from binsync.source.session import MysqlError, Session, quote_name
+from binsync.source.virtual_columns import with_formulas
 
 TEXT = Column("", Kind.TEXT)
 SYSTEM_SCHEMAS = ("mysql", "information_schema", "performance_schema", "sys")
@@ -119,7 +120,7 @@ class Catalog:
             replace(column, kind=Kind.JSON, size=0)
             if column.name in checked_as_json and column.sql_type == "longtext"
             else column
-            for column in self._columns(name)
+            for column in with_formulas(self._columns(name), definition)
         )
         unique_keys = self._unique_keys(name)
         required = {column.name for column in columns if not column.nullable}

@@ -63,6 +63,7 @@ def read_children(
         groups = ", ".join([names([column.name for column in wanted]), *texts])
         sql, wanted = f"SELECT {outputs}, COUNT(*) FROM {source} GROUP BY {groups}", [*wanted, COUNT]
     else:
+        outputs = ", ".join([outputs, *results.zone_inputs(map(table.column, [*columns, *dict(order)]))])
         terms = ", ".join(quote_name(name) + " DESC" * descends for name, descends in order)
         sql = f"SELECT {'' if session.mariadb else ROOM_TO_SORT} {outputs} FROM {source} ORDER BY {terms or 'NULL'}"
     parse = results.row_parser(tuple(wanted))

@@ -73,7 +73,9 @@ def read_chunk(
 
 def _clauses(table: Table, wanted: Sequence[Column], key: Sequence[Column], where: str, limit: int, sorts: bool) -> str:
     """All that follows the word SELECT. Behind the wanted columns come those that `_position` reads."""
-    outputs = ", ".join([*map(results.selected, (*wanted, *key)), *map(literals.stored_form, key)])
+    outputs = ", ".join(
+        [*map(results.selected, (*wanted, *key)), *map(literals.stored_form, key), *results.zone_inputs(wanted)]
+    )
     name, order = quote_name(*table.name), ", ".join(quote_name(column.name) for column in key)
     chunk = f"FROM {name} WHERE {where} ORDER BY {order} LIMIT {limit:d}"
     if sorts and any(column.kind in UNBOUNDED or column.size >= LARGE_VALUE for column in wanted):

@@ -6,7 +6,7 @@ PyMySQL's own framing and parsing are several times slower, and give other forms
 import contextlib
 import functools
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
 
 from pymysql.err import raise_mysql_exception
@@ -99,6 +99,11 @@ def selected(column: Column) -> str:
     if column.kind in (Kind.BIT, Kind.YEAR) or (column.kind is Kind.DECIMAL and column.unsigned):
         return f"{name} + 0"
     return name
+
+
+def zone_inputs(columns: Iterable[Column]) -> list[str]:
+    """To select last. With them the server computes a virtual column, where an index would give the writer's value."""
+    return [quote_name(name) for column in columns if column.zoned for name in column.zoned.inputs]
 
 
 @functools.lru_cache(maxsize=256)

@@ -29,6 +29,7 @@ FIELDS = [
     "BIN_TO_UUID(uid, 1)", "CONVERT(i, CHAR)", "cast(s as unsigned integer)",
     "CAST(j->>'$.a' AS DECIMAL(6,2))", "j->'$.cc'", "j->>'$.\"shoe size\"'", "'\\0\\b\\Z\\%\\_\\q\\\\''\\\"'", "NULL",
     "JSON_OBJECT('lat', dbl, 'on', i > 0, 'at', dt, 'price', price, 'tags', tags)", "JSON_ARRAY()",
+    "HOUR(dt)", "HOUR(ts)", "DAYOFMONTH(ts)",
     "case when i > 1 then 'many' when i = 1 then 'one' else null end",
 ]  # fmt: skip
 MYSQL_CONDITIONS = ["j->'$.b' = TRUE", "j->'$.b' = 'live'", "j->'$.a' >= 1", "j = CAST('null' AS JSON)", "j->'$.a' = i"]

@@ -94,3 +94,9 @@ def date(dialect: Dialect, term: Term) -> Term:
 
 def part(start: int, end: int, dialect: Dialect, term: Term) -> Term:
     return strict(lambda text: int(text[start:end]), [as_date(dialect, term)], Term(Kind.INTEGER, size=end - start))
+
+
+def hour(dialect: Dialect, term: Term) -> Term:
+    if term.kind not in (Kind.DATETIME, Kind.TIMESTAMP) or term.mixed:
+        raise unsupported(f"HOUR of a {term.type_name} value", "use a DATETIME or a TIMESTAMP column")
+    return part(11, 13, dialect, term)

@@ -217,7 +217,7 @@ def _add_catalog(column: Column, type: Type, today: Column | None, mariadb: bool
         return column
     scale = today.scale if column.kind in (Kind.FLOAT, Kind.DOUBLE) else column.scale
     declared = replace(column, sql_type=today.sql_type, scale=scale, zerofill=today.zerofill)
-    return replace(declared, srid=today.srid, generated=today.generated)
+    return replace(declared, srid=today.srid, generated=today.generated, zoned=today.zoned)
 
 
 def _add_keys(table: Table, known: Table | None) -> Table:
