@@ -1,6 +1,6 @@
 """Writes on their way to a sink, coalesced: the last one for each entry wins."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -34,6 +34,9 @@ class Batch:
     signals: defaultdict[Form, set[str]] = field(default_factory=lambda: defaultdict(set))  # Other invalidations.
     events: dict[Form, list[tuple[Any, ...]]] = field(default_factory=dict)  # Each stream's entries, in order.
     origin: tuple[str, int] = ("", 0)  # The GTID and time of the transaction being applied, in a lane with streams.
+    # How many rows have taken or left each of these entries, which other rows may give too.
+    moves: defaultdict[str, Counter[Address]] = field(default_factory=lambda: defaultdict(Counter))
+    serial: int | None = None  # Of the job that read its rows.
 
     def __len__(self) -> int:
         others = sum(map(len, self.signals.values())) + sum(map(len, self.events.values()))
@@ -60,6 +63,9 @@ class Batch:
             self.writes[target].update(writes)
         self.stale |= older.stale
         self.failures = older.failures | self.failures
+        for target, moves in older.moves.items():
+            self.moves[target].update(moves)
+        self.serial = older.serial
 
 
 def entry_name(address: Address) -> str:

@@ -1,5 +1,6 @@
 """What a lane stores in its sink. Every later release must open what is defined here: see docs/architecture.md."""
 
+from collections.abc import Mapping
 from typing import Literal, Self
 
 import orjson
@@ -53,6 +54,17 @@ class RuleState(BaseModel):
     cached: list[str] = []  # and for those that it invalidates.
     kept: list[str] = []  # Likewise for its counters and streams, which nothing deletes.
     paused: str = ""
+    invalidates: bool = False  # Only its data is paused, and its cached keys are still deleted.
+    is_failing: bool = False  # It is paused because nearly all rows fail, which may pass by itself.
+    may_fail: bool = False  # The user has confirmed that they may.
+    database: str = ""  # The two parts of its `table`.
+    table: str = ""
+    naming: str = ""  # A digest of its entries' templates.
+    spelled_by_table: bool = True  # Its fields have the columns' letter case, and not the rule's.
+
+    @property
+    def is_idle(self) -> bool:
+        return bool(self.paused) and not self.invalidates
 
 
 class Cause(BaseModel):
@@ -62,6 +74,19 @@ class Cause(BaseModel):
     reason: str
     first_start: bool = False
     lost_rows: bool = True  # Some rows may lack their entry, so that a search can't find a cascade's rows.
+    is_asked: bool = False  # By an edit or by `resync`.
+    spares_cache: bool = False  # No invalidation was missed, so only the rule's data is copied.
+
+    def merged(self, later: "Cause") -> "Cause":
+        sweeping = [each for each in (self, later) if not each.spares_cache]
+        return Cause(
+            serial=min(self.serial, later.serial),
+            reason=self.reason,
+            first_start=bool(sweeping) and all(each.first_start for each in sweeping),
+            lost_rows=self.lost_rows or later.lost_rows,
+            is_asked=self.is_asked or later.is_asked,
+            spares_cache=not sweeping,
+        )
 
 
 class Reconcile(BaseModel):
@@ -126,14 +151,22 @@ class IndexState(BaseModel):
     live: str
     building: str = ""
     untuned: dict[str, str | None] = {}  # The settings that it gets back once it is loaded.
-    would_lose: int = 0  # The documents of `live` that `building` rejects, which have kept it from the switch.
+    would_lose: int = 0  # The documents of `live` that `building` lacks, which have kept it from the switch.
     previous: str = ""  # No longer written to, and kept for a rollback.
     rolled_back: bool = False  # `previous` is the newer of the two.
     identities: dict[str, str] = {}  # Of each index; one that changes was deleted or restored.
 
 
+class Origin(BaseModel):
+    """Where the sink's data came from."""
+
+    machine: str  # The server that was followed last: a clone of its disk has its id, but not this.
+    addresses: list[str]  # Those of `source.url`.
+
+
 class Checkpoint(Stored):
     server: str
+    origin: Origin | None = None
     position: Position
     file: LogFile | None = None
     read_at: str = ""  # Joined documents are read ahead of the position: at most up to these GTIDs.
@@ -148,6 +181,7 @@ class Checkpoint(Stored):
     reindex: dict[str, Literal["reindex", "rollback"]] = {}  # For the next reconcile of these indices.
     serial: int = 0  # Of the last job.
     due: dict[str, Cause] = {}
+    confirmed: list[str] = []  # Rules whose next reconcile the user has allowed to delete.
     reconcile: Reconcile | None = None
     rereads: list[Reread] = []
     cascades: list[Cascade] = []
@@ -156,12 +190,16 @@ class Checkpoint(Stored):
     purges: list[Purge] = []
     starved: bool = False  # Redis was full, so entries are removed in place of being written, until it has room.
     skipped: bool = False  # The position leapt over transactions, and the streams don't say so yet.
+    created: dict[str, int] = {}  # When each followed table was made, by this server's catalog.
+    altered: dict[str, tuple[int, int]] = {}  # From and until when logged DDL may have made these anew.
+    restored: dict[str, int] = {}  # Made without a trace in the log: the last write that a copy has seen, or 0.
 
     def oldest_job(self) -> int | None:
         """Its serial. Paused rules' jobs can't run, and don't count."""
         causes = [*self.due.items(), *(self.reconcile.causes.items() if self.reconcile else ())]
-        serials = [cause.serial for rule, cause in causes if not self.rules[rule].paused]
+        serials = [cause.serial for rule, cause in causes if not self.rules[rule].is_idle]
         serials += [job.serial for job in self.purges if job.serial is not None] + [0] * self.starved
+        serials += [0] * (0 in self.restored.values())
         return min([*serials, *(job.serial for job in self.repairs())], default=None)
 
     def repairs(self) -> list[Reread | Cascade | Fanout | Cause]:
@@ -172,6 +210,10 @@ class Checkpoint(Stored):
         """Of the Redis keys that no invalidation may delete."""
         rules = [rule for rule in self.rules.values() if rule.definition]
         return [*self.spared, *(each for rule in rules for each in (*rule.mirrored, *rule.kept))]
+
+    def make_due(self, causes: Mapping[str, Cause]) -> None:
+        for rule, cause in causes.items():
+            self.due[rule] = self.due[rule].merged(cause) if rule in self.due else cause
 
     def next_serial(self) -> int:
         self.serial += 1
@@ -206,9 +248,15 @@ class Request(Stored):
     action: Literal["resync", "retry", "reindex", "rollback"]
     rules: list[str] = []
     adopt: bool = False
+    allow_deletes: bool = False
+    definitions: str = ""  # A digest of the command's rules. A leader with others leaves the request alone.
+    addresses: list[str] = []  # Of the command's source.
+
+    def covers(self, rule: str) -> bool:
+        return not self.rules or rule in self.rules
 
     def adopts(self, rule: str) -> bool:
-        return self.adopt and (not self.rules or rule in self.rules)
+        return self.adopt and self.covers(rule)
 
 
 class DeadLetter(Stored):

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from tests.agent import documents, keys
+from tests.agent import Agent, documents, keys
+from tests.engine.oracle import numbers
 from tests.faults import eventually
 
 INDEX, STRING = {"sink": "search", "index": "t"}, {"sink": "cache", "string": "t:{id}"}
+PAGES = {"sink": "cache", "invalidate": "page:{id}"}
 
 
 def fill(db, rows=3, table="t"):
@@ -39,3 +41,26 @@ def lane_pids(process):
 
 def indices(opensearch, pattern="*"):
     return sorted(opensearch.client.indices.get(index=pattern, expand_wildcards="all"))
+
+
+def fill_many(db, rows, table="t"):
+    db.sql(f"CREATE TABLE {table} (id INT PRIMARY KEY, v VARCHAR(100))")
+    db.sql(f"INSERT INTO {table} SELECT n, 'first' FROM {numbers(rows)}")
+
+
+def count(opensearch, index="t"):
+    opensearch.client.indices.refresh(index=index)
+    return opensearch.client.count(index=index)["count"]
+
+
+def write_module(agent, name, source):
+    (agent.file.parent / f"{name}.py").write_text(source)
+
+
+def neighbour(agent, name, source=None):
+    """Another config, on the same servers."""
+    folder = agent.file.parent / f"neighbour-{len(list(agent.file.parent.iterdir()))}"
+    folder.mkdir()
+    other = Agent(folder, name, source or agent.source, agent.sinks)
+    other.processes = agent.processes
+    return other

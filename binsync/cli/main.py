@@ -131,6 +131,9 @@ def resync(
     file: File = DEFAULT_FILE,
     lanes: Lanes = None,
     adopt: Annotated[bool, typer.Option("--adopt", help="Take over indices and keys that exist already.")] = False,
+    allow_deletes: Annotated[
+        bool, typer.Option("--allow-deletes", help="Apply an edit that was refused for what it would remove.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
     json: Json = False,
 ) -> None:
@@ -139,8 +142,8 @@ def resync(
 
     config = load(file)
     if dry_run:
-        raise typer.Exit(reports.dry_run(config, rule, lanes, adopt, json))
-    raise typer.Exit(running.resync(config, rule, lanes, adopt))
+        raise typer.Exit(reports.dry_run(config, rule, lanes, adopt, allow_deletes, json))
+    raise typer.Exit(running.resync(config, rule, lanes, adopt, allow_deletes))
 
 
 @app.command(epilog="Example: binsync demo --keep")

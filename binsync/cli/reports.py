@@ -22,8 +22,12 @@ def check(config: Config, json: bool) -> int:
     return report_findings(checking.check(config), "`binsync run` will:", json)
 
 
-def dry_run(config: Config, rule: str | None, lanes: list[str] | None, adopt: bool, json: bool) -> int:
-    findings = checking.check(config, checking.Resync(rule, adopt), lanes_of_rule(config, rule, lanes, replicas=True))
+def dry_run(
+    config: Config, rule: str | None, lanes: list[str] | None, adopt: bool, allow_deletes: bool, json: bool
+) -> int:
+    findings = checking.check(
+        config, checking.Resync(rule, adopt, allow_deletes), lanes_of_rule(config, rule, lanes, replicas=True)
+    )
     return report_findings(findings, "`binsync resync` would:", json)
 
 

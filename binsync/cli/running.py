@@ -24,8 +24,10 @@ def run(config: Config, lanes: list[str] | None, once: bool) -> int:
     return supervise(Task(config, chosen_lanes(config, lanes), once))
 
 
-def resync(config: Config, rule: str | None, lanes: list[str] | None, adopt: bool) -> int:
-    request = Request(id=secrets.token_hex(8), action="resync", rules=[rule] if rule else [], adopt=adopt)
+def resync(config: Config, rule: str | None, lanes: list[str] | None, adopt: bool, allow_deletes: bool) -> int:
+    request = Request(
+        id=secrets.token_hex(8), action="resync", rules=[rule] if rule else [], adopt=adopt, allow_deletes=allow_deletes
+    )
     return supervise(Task(config, lanes_of_rule(config, rule, lanes, replicas=True), once=True, request=request))
 
 

@@ -6,13 +6,12 @@ import structlog
 
 from binsync.batch import Lookup
 from binsync.checkpoint import Cascade, Cause, Checkpoint, Fanout, Reread, RuleState
-from binsync.mapping.references import key_at
-from binsync.mapping.rivals import Rival
-from binsync.schema import TableName
-from binsync.values import Key, Row
+from binsync.schema import Table, TableName
+from binsync.values import Key
 
 KEYS_PER_JOB = 500
 MOST_FANOUTS = 200
+OLDEST_SERIAL = 1  # For a job that everyone who is waiting already must wait for too.
 KEYS_LISTED = 10_000  # The checkpoint is written with every batch, so it must stay small.
 
 log = structlog.get_logger()
@@ -25,20 +24,22 @@ def require_reconcile(
     *,
     first_start: bool = False,
     lost_rows: bool = True,
+    is_asked: bool = False,
+    spares_cache: bool = False,
     serial: int | None = None,
 ) -> None:
     """A pass that is under way goes on, and another follows it."""
     for rule in rules:
-        if earlier := checkpoint.due.get(rule):
-            checkpoint.due[rule] = Cause(
-                serial=min(earlier.serial, serial or earlier.serial),
-                reason=earlier.reason,
-                first_start=earlier.first_start and first_start,
-                lost_rows=earlier.lost_rows or lost_rows,
-            )
-        else:
-            serial = serial or checkpoint.next_serial()
-            checkpoint.due[rule] = Cause(serial=serial, reason=reason, first_start=first_start, lost_rows=lost_rows)
+        earlier = checkpoint.due.get(rule)
+        cause = Cause(
+            serial=serial or (earlier.serial if earlier else checkpoint.next_serial()),
+            reason=reason,
+            first_start=first_start,
+            lost_rows=lost_rows,
+            is_asked=is_asked,
+            spares_cache=spares_cache,
+        )
+        checkpoint.make_due({rule: cause})
 
 
 def active_rules(checkpoint: Checkpoint) -> list[str]:
@@ -75,17 +76,12 @@ def add_reread(
     checkpoint.rereads.append(Reread(serial=serial, table=table, columns=columns, keys=[key], reclaims=reclaims))
 
 
-def add_reclaims(
-    checkpoint: Checkpoint, rivals: Iterable[Rival], positions: Mapping[str, int], row: Row, serial: int | None = None
-) -> None:
-    """The row has given up its entries, to which a row of another table may have a claim."""
-    for rival in rivals:
-        if not (key := key_at(row, [positions[name] for name in rival.own_columns])):
-            continue
-        if has_room(checkpoint):
-            add_reread(checkpoint, rival.table, rival.columns, key, reclaims=True, serial=serial)
-        else:
-            require_reconcile(checkpoint, [rival.rule], "many rows left a table that shares its keys", serial=serial)
+def add_reclaim(checkpoint: Checkpoint, rule: str, table: Table, key: Key, serial: int | None) -> None:
+    """Another row has given up the entry that this one gives too."""
+    if has_room(checkpoint):
+        add_reread(checkpoint, table.name, table.key, key, reclaims=True, serial=serial)
+    else:
+        require_reconcile(checkpoint, [rule], "many rows gave up shared entries", spares_cache=True, serial=serial)
 
 
 def add_cascade(checkpoint: Checkpoint, table: TableName, columns: tuple[str, ...], key: Key, suspected: int) -> None:
@@ -117,38 +113,51 @@ def adopt_rules(checkpoint: Checkpoint, today: Mapping[str, RuleState]) -> None:
     reshaped = set()  # A copy of these can't go on: its place may be in another key, and its index may not fit.
     for name, state in today.items():
         stored = checkpoint.rules.get(name) or RuleState()
+        checkpoint.rules[name] = adopted = updated(stored, state)
         edited = stored.definition != state.definition
-        if state.paused:
-            if state.paused != stored.paused:
-                log.error("rule paused, with its data kept", rule=name, cause=state.paused)
-            checkpoint.rules[name] = stored.model_copy(update={"definition": state.definition, "paused": state.paused})
-            require_reconcile(checkpoint, [name], "the rule was paused")
-            continue
-        # Keys of an earlier template or table stay the rule's until a reconcile has removed them.
-        mirrored, cached = {*stored.mirrored, *state.mirrored}, {*(() if edited else stored.cached), *state.cached}
-        kept = {*(() if edited else stored.kept), *state.kept}  # A shard that was removed may come back.
-        patterns = {"mirrored": sorted(mirrored), "cached": sorted(cached), "kept": sorted(kept)}
-        checkpoint.rules[name] = state.model_copy(update=patterns)
-        if edited or stored.shape != state.shape:
+        if edited or (stored.shape, bool(stored.paused)) != (adopted.shape, bool(adopted.paused)):
             reshaped.add(name)
-        if edited:
+        if state.paused and state.paused != stored.paused:
+            log.error("rule paused, with its data kept", rule=name, cause=state.paused, invalidates=state.invalidates)
+        if state.is_idle:
+            require_reconcile(checkpoint, [name], "the rule was paused", is_asked=edited)
+        elif edited:
             reason = "the rule changed" if stored.definition else "first start"
-            require_reconcile(checkpoint, [name], reason, first_start=True)
-        elif stored.shape != state.shape:
+            require_reconcile(checkpoint, [name], reason, first_start=True, is_asked=True)
+        elif stored.shape != adopted.shape:
             require_reconcile(checkpoint, [name], "its table's definition changed")
+        if stored.paused and not state.paused:
+            require_reconcile(checkpoint, [name], "the rule was paused", spares_cache=True)
     for name in checkpoint.rules.keys() - today.keys():
         checkpoint.rules[name].definition = checkpoint.rules[name].paused = ""
+        checkpoint.rules[name].is_failing = False
         checkpoint.due.pop(name, None)
     for job in checkpoint.fanouts:
         job.after = None if job.rule in reshaped else job.after
     running = checkpoint.reconcile.causes if checkpoint.reconcile else ()
-    if any(name not in today or today[name].paused or name in reshaped for name in running):
+    if any(name not in today or today[name].is_idle or name in reshaped for name in running):
         abandon_reconcile(checkpoint, today)
+
+
+def updated(stored: RuleState, today: RuleState) -> RuleState:
+    edited = stored.definition != today.definition
+    keeps_all = today.paused or not edited
+    changes: dict[str, object] = {
+        # Keys of an earlier template or table stay the rule's until a reconcile has removed them.
+        "mirrored": sorted({*stored.mirrored, *today.mirrored}),
+        "cached": sorted({*(stored.cached if keeps_all else ()), *today.cached}),
+        "kept": sorted({*(stored.kept if keeps_all else ()), *today.kept}),  # A shard that was removed may come back.
+        "may_fail": stored.may_fail and not edited,
+    }
+    if today.paused:  # Its data stays as it was written.
+        changes |= stored.model_dump(include={"shape", "naming"})
+        changes["spelled_by_table"] = stored.spelled_by_table and not edited
+    return today.model_copy(update=changes)
 
 
 def abandon_reconcile(checkpoint: Checkpoint, rules: Collection[str]) -> None:
     """Its rules are due again, so far as they are among these."""
     for name, cause in checkpoint.reconcile.causes.items() if checkpoint.reconcile else ():
         if name in rules:
-            require_reconcile(checkpoint, [name], cause.reason, first_start=cause.first_start, serial=cause.serial)
+            checkpoint.make_due({name: cause.model_copy(update={"lost_rows": True})})
     checkpoint.reconcile = None

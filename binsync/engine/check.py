@@ -4,19 +4,24 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from binsync.checkpoint import Checkpoint
+from binsync.checkpoint import Checkpoint, Request
 from binsync.config.lanes import by_shard, lane_names, sink_of, source_path
-from binsync.config.model import BumpOutput, Config
+from binsync.config.model import Config
 from binsync.engine import admission, history
 from binsync.engine.footprints import footprint
+from binsync.engine.holds import eviction_problems
+from binsync.engine.identity import leader
+from binsync.engine.leadership import is_alive
+from binsync.engine.neighbours import overlap_problems
+from binsync.engine.outlook import Outlook
 from binsync.engine.plan import Plan
 from binsync.engine.replicas import examine_replicas
+from binsync.engine.requests import addressed, requests_for
 from binsync.errors import Outage, Problem
 from binsync.schema import Table
 from binsync.sinks.protocol import Sink
 from binsync.sinks.registry import open_sink
 from binsync.source.preflight import server_problems
-from binsync.source.reads import estimate_rows
 from binsync.source.server import Server, most_advanced
 from binsync.source.session import quote_name
 
@@ -33,6 +38,7 @@ class Findings:
 class Resync:
     rule: str | None
     adopt: bool
+    allow_deletes: bool = False
 
 
 def check(config: Config, resync: Resync | None = None, lanes: Sequence[str] = ()) -> Findings:
@@ -104,52 +110,48 @@ def unanswered(where: str, error: Outage) -> Problem:
 
 
 def check_lane(findings: Findings, plan: Plan, server: Server, sink: Sink, resync: Resync | None) -> None:
-    checkpoint = sink.state.load().checkpoint
+    record = sink.state.load()
+    checkpoint, requests = record.checkpoint, requests_for(plan, sink)
+    if checkpoint and any(rule.spelled_by_table for rule in checkpoint.rules.values()):
+        plan = Plan(plan.config, plan.lane, server, checkpoint)
+    if resync:
+        rules = [resync.rule] if resync.rule else []
+        request = Request(id="", action="resync", rules=rules, adopt=resync.adopt, allow_deletes=resync.allow_deletes)
+        requests.append(addressed(request, plan.config, plan.lane))
     footprints = {rule: footprint(plan, rule) for rule in plan.bindings}
     misfits = sink.misfits(footprints)
-    findings.config_is_wrong |= bool(misfits)
+    evicted = eviction_problems(plan, sink)
+    findings.config_is_wrong |= bool(misfits or evicted)
+    adopted = {rule for rule in plan.rules if any(each.adopts(rule) for each in requests)}
+    findings.problems += [*evicted.values(), *overlap_problems(plan, sink, None, adopted)]
     findings.problems += [Problem(sink.name, *each) for each in [*misfits, *sink.obstacles(footprints)]]
     for rule, problem in admission.foreign_problems(plan, sink, checkpoint).items():
-        if resync and resync.adopt and resync.rule in (None, rule):
+        if rule in adopted:
             findings.actions.append(f"{plan.lane}: adopt, although {problem.cause}")
         else:
             findings.problems.append(problem)
     unrelated = checkpoint and is_unrelated(checkpoint, server)
     if unrelated and not resync:
         findings.problems.append(admission.unrelated_history(server))
-    new = admission.unknown_rules(plan, checkpoint)
+    else:
+        findings.problems += admission.harms(plan, sink, record, requests)
     is_purged = checkpoint and not unrelated and history.applied(checkpoint).missing(server.purged())
     if is_purged:
         findings.warnings.append(Problem(plan.lane, "the binlog after its checkpoint is purged, so it starts anew"))
-    for rule in plan.rules.keys() & plan.bindings.keys():
+    new, outlook = plan.edited(checkpoint), Outlook(plan, sink, checkpoint)
+    if checkpoint and record.lease and new and not record.lease.released and is_alive(record.lease):
+        cause = f"the running agent ({leader(record.lease)}) has other rules, so this config would stand by"
+        findings.warnings.append(Problem(plan.lane, cause, "stop that agent, or give this config its own `name`"))
+    for rule in (plan.rules.keys() & plan.bindings.keys()) - plan.paused.keys():
         asked = is_purged or (resync and (unrelated or resync.rule in (None, rule)))
-        steps = steps_for(plan, rule, first_start=not asked) if asked or rule in new else ["resume from the checkpoint"]
+        steps = outlook.steps(rule, first_start=not asked) if asked or rule in new else ["resume from the checkpoint"]
         if checkpoint and rule in new and any(name in checkpoint.indices for name in footprints[rule].indices):
             steps.append("if the index can't take the new mapping, build another beside it and switch to that")
         findings.actions += [f"{plan.lane}: rule `{rule}`: {step}" for step in steps]
+    findings.problems += outlook.problems
+    findings.warnings += outlook.warnings
     findings.actions.sort()
 
 
 def is_unrelated(checkpoint: Checkpoint, server: Server) -> bool:
     return admission.examine(checkpoint, server, True) is history.Verdict.UNRELATED
-
-
-def steps_for(plan: Plan, rule: str, first_start: bool) -> list[str]:
-    bindings = plan.bindings[rule]
-    rows = sum(estimate_rows(plan.session, binding.table.name) for binding in bindings)
-    steps = []
-    for output in bindings[0].documents:
-        key = output.config.model_dump().get(output.form.kind if output.form else "string")
-        place = f"the index `{output.target}`" if output.target else f"the keys `{key}`"
-        steps.append(f"copy about {rows:,} row{'s' * (rows != 1)} to {place}, and remove those that have no row")
-    steps += [f"add each change from then on to the stream `{form.subject}`" for form in bindings[0].feeds]
-    for config in {id(each.config): each.config for each in bindings[0].invalidations}.values():
-        spared = first_start and config.start == "now"
-        if isinstance(config, BumpOutput):
-            steps.append(f"{'leave alone' if spared else 'bump'} the counters `{config.bump}` that exist")
-            continue
-        keys = ", ".join(f"`{template}`" for template in config.invalidate)
-        steps.append(
-            f"leave the cached keys {keys} as they are" if spared else f"delete the cached keys {keys}, gently"
-        )
-    return steps

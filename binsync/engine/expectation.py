@@ -1,23 +1,22 @@
 """What MySQL says that a sink should hold, read and rendered as a backfill would."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from binsync.batch import Address, Batch, entry_name
-from binsync.checkpoint import Checkpoint, Position
-from binsync.engine.footprints import rule_states
-from binsync.engine.outbox import Outbox
+from binsync.engine.members import Census
 from binsync.engine.plan import Plan
-from binsync.engine.reading import Reader
-from binsync.engine.tables import Matching
+from binsync.engine.tables import Matching, TableReader
 from binsync.forms import MEMBER_PREFIXES
-from binsync.mapping.binding import Binding, Documents
+from binsync.mapping.binding import Binding
 from binsync.mapping.inversion import Inverse, Opaque
 from binsync.mapping.projection import Projection
 from binsync.mapping.references import key_at
 from binsync.mapping.rendering import Stamp
-from binsync.sinks.protocol import Sink
-from binsync.source.server import Server
+from binsync.schema import TableName
+from binsync.source.presence import tables_having
 from binsync.values import Key, Row
 
 CHUNK_ROWS = 2000
@@ -32,24 +31,36 @@ class Claim:
     address: Address
     body: bytes
 
+    @property
+    def row(self) -> tuple[TableName, Key | None]:
+        return self.binding.table.name, self.key
+
 
 class Expectation:
-    def __init__(self, plan: Plan, server: Server, sink: Sink) -> None:
-        self.plan, self.server = plan, server
-        # The engine's parts work through an outbox. This one is never flushed, and its checkpoint never saved.
-        checkpoint = Checkpoint(server=server.id, position=Position(gtids=str(plan.as_of)), rules=rule_states(plan))
-        self.reader = Reader(plan, Outbox(sink, server, checkpoint), Stamp(plan.config.name))
+    def __init__(self, plan: Plan, stamp: Stamp | None = None) -> None:
+        self.plan, self.tables = plan, TableReader(plan, stamp or Stamp(plan.config.name))
+        self.census = Census(self.tables)
+
+    @functools.cached_property
+    def inverses(self) -> dict[tuple[str, object], list[tuple[Binding, Inverse]]]:
+        """By target and form."""
+        found: dict[tuple[str, object], list[tuple[Binding, Inverse]]] = defaultdict(list)
+        for binding in self.bindings(self.plan.rules):
+            for output in (each for each in binding.documents if not (each.form and each.routing)):
+                inverse = Inverse(output.address, binding.table)
+                found[output.target, inverse.form].append((binding, inverse))
+        return found
 
     def bindings(self, rules: Collection[str]) -> list[Binding]:
         return [each for rule in rules for each in self.plan.bindings.get(rule, ()) if each.documents]
 
     def projection(self, binding: Binding) -> Projection:
-        return self.reader.projection(binding.table.name, binding.name)
+        return self.tables.projection(binding.table.name, binding.name)
 
-    def chunks(self, binding: Binding, matching: Matching | None = None) -> Iterator[list[Row]]:
+    def chunks(self, binding: Binding, matching: Matching | None = None, size: int = CHUNK_ROWS) -> Iterator[list[Row]]:
         after = None
         while True:
-            chunk = self.reader.read(self.projection(binding), after, CHUNK_ROWS, matching)
+            chunk = self.tables.read(self.projection(binding), after, size, matching)
             yield chunk.rows
             if (after := chunk.next) is None:
                 return
@@ -57,35 +68,38 @@ class Expectation:
     def render(self, binding: Binding, rows: Sequence[Row]) -> Batch:
         batch = Batch()
         self.projection(binding).copy(rows, batch)
-        self.reader.census.keep_highest(self.projection(binding), rows, batch)
+        self.census.keep_highest(self.projection(binding), rows, batch)
         return batch
 
     def claims(self, target: str, addresses: Collection[Address]) -> Iterator[list[Claim]]:
         """The rows that give these entries now, under any of the lane's rules: an entry may pass between them."""
-        if self.reader.census.givers:
-            yield [
-                Claim(binding, key, at, body) for at, (binding, key, body) in self.reader.census.find(addresses).items()
-            ]
+        if self.census.givers:
+            yield [Claim(binding, key, at, body) for at, (binding, key, body) in self.census.find(addresses).items()]
             addresses = {address for address in addresses if not address.startswith(MEMBER_PREFIXES)}
-        for binding in self.bindings(self.plan.rules if addresses else ()):
-            places = self.projection(binding).key_places
-            for output in (output for output in binding.documents if output.target == target):
-                if output.form and output.routing:
-                    continue
-                for rows in self._candidates(binding, output, addresses):
-                    yield [
-                        Claim(binding, key_at(row, places), address, body)
-                        for row in rows
-                        for address, body in self.render(binding, [row]).writes[target].items()
-                        if address in addresses and body is not None
-                    ]
+        for claims in self.claims_by_name(target, set(map(entry_name, addresses))):
+            yield [claim for claim in claims if claim.address in addresses]
 
-    def _candidates(self, binding: Binding, output: Documents, addresses: Collection[Address]) -> Iterator[list[Row]]:
-        inverse = Inverse(output.address, binding.table)
-        try:
-            keys = inverse.keys(map(entry_name, addresses))
-        except Opaque:
-            yield from self.chunks(binding)
-            return
-        for first in range(0, len(keys), CHUNK_ROWS):
-            yield from self.chunks(binding, (inverse.columns, keys[first : first + CHUNK_ROWS]))
+    def claims_by_name(self, target: str, names: Collection[str]) -> Iterator[list[Claim]]:
+        """Under any routing, and without members of sets."""
+        for binding, rows in self._candidates(target, names) if names else ():
+            places = self.projection(binding).key_places
+            yield [
+                Claim(binding, key_at(row, places), address, body)
+                for row in rows
+                for address, body in self.render(binding, [row]).writes[target].items()
+                if body is not None and entry_name(address) in names
+            ]
+
+    def _candidates(self, target: str, names: Collection[str]) -> Iterator[tuple[Binding, list[Row]]]:
+        for alike in (alike for (each, _), alike in self.inverses.items() if each == target):
+            inverse, bindings = alike[0][1], [binding for binding, _ in alike]
+            try:
+                keys = inverse.keys(names)
+            except Opaque:
+                yield from ((binding, rows) for binding in bindings for rows in self.chunks(binding))
+                continue
+            for first in range(0, len(keys), CHUNK_ROWS):
+                matching = inverse.columns, keys[first : first + CHUNK_ROWS]
+                having = tables_having(self.plan.session, [each.table for each in bindings], *matching)
+                for binding in (each for each in bindings if each.table.name in having):
+                    yield from ((binding, rows) for rows in self.chunks(binding, matching))

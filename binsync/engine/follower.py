@@ -1,5 +1,6 @@
 """Applies the log's entries: rows go to the batch, and whatever changed rows without events becomes a job."""
 
+import re
 from collections.abc import Callable, Iterable
 from itertools import groupby
 from operator import itemgetter
@@ -8,6 +9,7 @@ from binsync.checkpoint import Checkpoint
 from binsync.engine import agenda, feeds
 from binsync.engine.outbox import Outbox
 from binsync.engine.plan import Plan
+from binsync.engine.restores import note_ddl
 from binsync.engine.routes import Route
 from binsync.errors import Unfit
 from binsync.mapping.cascades import lowered
@@ -20,6 +22,7 @@ from binsync.source.statements import Effect
 from binsync.source.transactions import Entry, Gap, Prepared
 
 ROUTES_KEPT = 5000
+UNIQUE = re.compile(r"\bUNIQUE\b", re.IGNORECASE)
 
 first, second = itemgetter(0), itemgetter(1)
 
@@ -28,6 +31,7 @@ class Follower:
     def __init__(self, plan: Plan, outbox: Outbox, stamp: Stamp, replan: Callable[[], None]) -> None:
         self.outbox, self.stamp, self.replan = outbox, stamp, replan
         self.checkpoint: Checkpoint = outbox.checkpoint
+        self.logged: set[str] = set()  # Restored tables of which a row has come.
         self.use(plan)
 
     def use(self, plan: Plan) -> None:
@@ -64,6 +68,8 @@ class Follower:
             self.routes.clear()
         plan, route = self.plan, None
         name = plan.spelling(rows.table_name(table_map))
+        if str(name) in self.checkpoint.restored:
+            self.logged.add(str(name))
         try:
             if plan.graph.below(name) or any(rule in plan.bindings for rule in plan.rules_using(name)):
                 route = Route(table_map, name, plan, self.stamp, self.checkpoint)
@@ -92,9 +98,19 @@ class Follower:
             agenda.require_reconcile(self.checkpoint, plan.rules_using(table), reason)
 
     def _statement(self, statement: events.Statement) -> None:
-        catalog = self.plan.catalog
-        for effect in effects(statement, readings(statement, catalog.collations), catalog.ignores_case):
+        texts = readings(statement, self.plan.catalog.collations)
+        for text, effect in zip(texts, effects(statement, texts, self.plan.catalog.ignores_case), strict=True):
+            note_ddl(self.plan, self.checkpoint, effect, text, statement.seconds)
+            if effect.tables and UNIQUE.search(text):
+                self._unique_key_added(effect.tables)
             self._changed(effect)
+
+    def _unique_key_added(self, tables: Iterable[TableName]) -> None:
+        """A template's key may have been missing for a while, so that two rows shared an entry."""
+        for binding in (each for name in tables for each in self.plan.bindings_on(self.plan.spelling(name))):
+            named = (each.address.columns for each in binding.documents if not (each.form and each.routing))
+            if any({*binding.table.key} - {*columns} for columns in named):
+                agenda.require_reconcile(self.checkpoint, [binding.name], "a unique key was added", spares_cache=True)
 
     def _changed(self, effect: Effect) -> None:
         plan, relevant = self.plan, False

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import astuple
 
 from binsync.checkpoint import RuleState
-from binsync.engine.definitions import definitions, digest
+from binsync.engine.definitions import digest
 from binsync.engine.plan import Plan
 from binsync.mapping.binding import Binding
-from binsync.mapping.index_definition import shape_type
+from binsync.mapping.index_definition import members, shape_type
 from binsync.mapping.joins.watches import Watch, watches_of
 from binsync.mapping.shards import ANY_SHARD, Sharding
 from binsync.sinks.protocol import Footprint
@@ -29,6 +29,10 @@ def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> Footprint:
         indices={output.target: plan.index_definitions[output.target] for output in documents if output.target},
         collections={each.address.pattern: each.form.kind for each in documents if each.form and each.routing},
         counters=sorted(counters),
+        lifetimes={each.address.pattern: each.form for each in documents if each.form and each.form.amount},
+        field_names=frozenset(
+            name for each in bindings if not each.transform for name in members(each.fields, each.joins)
+        ),
         streams=sorted({re.escape(form.subject) for binding in bindings for form in binding.feeds}),
     )
 
@@ -43,18 +47,34 @@ def held_by_shards(plan: Plan, rule: str) -> list[str]:
 
 def rule_states(plan: Plan) -> dict[str, RuleState]:
     """What the checkpoint would say of each rule, were it up to date."""
-    configured = definitions(plan.config, plan.lane)
-    states = {rule: RuleState(definition=configured[rule], paused=str(why)) for rule, why in plan.misfits.items()}
-    for rule, bindings in plan.bindings.items():
-        owned = footprint(plan, rule)
-        states[rule] = RuleState(
-            definition=configured.get(rule, "links"),
-            shape=digest(sorted({shape(plan, binding) for binding in bindings})),
-            mirrored=list(owned.mirrored),
-            cached=list(owned.cached),
-            kept=held_by_shards(plan, rule) or [*owned.counters, *owned.streams],
+    states = {}
+    for rule in {**plan.paused, **plan.bindings}:
+        state = states[rule] = RuleState(
+            definition=plan.definitions.get(rule, "links"),
+            paused=str(plan.paused.get(rule, "")),
+            invalidates=rule in plan.paused and rule in plan.bindings,
+            is_failing=rule in plan.holds and plan.holds[rule].is_failing,
+            spelled_by_table=rule in plan.spelled_by_table,
         )
+        if pattern := plan.patterns.get(rule):
+            state.database, state.table = "*".join(pattern.database), "*".join(pattern.table)
+        if bindings := plan.bindings.get(rule):
+            owned = footprint(plan, rule)
+            state.shape, state.naming = digest(sorted({shape(plan, each) for each in bindings})), naming(plan, rule)
+            state.mirrored, state.cached = list(owned.mirrored), list(owned.cached)
+            state.kept = held_by_shards(plan, rule) or [*owned.counters, *owned.streams]
     return states
+
+
+def naming(plan: Plan, rule: str) -> str:
+    """An edit that changes it gives the same rows other entries."""
+    outputs = plan.bindings[rule][0].documents
+    named = [
+        each.config.model_dump(include={"id", "routing", "string", "hash", "set", "zset", "member"}) for each in outputs
+    ]
+    values = [value for each in outputs for part in (each.address, each.routing) if part for value in part.values]
+    computed = plan.rules[rule].fields if rule in plan.rules and not all(value.bare for value in values) else None
+    return digest(sorted(str(sorted(each.items())) for each in named), computed)
 
 
 def shape(plan: Plan, binding: Binding) -> str:

@@ -48,10 +48,14 @@ def paused_rules(checkpoint: Checkpoint) -> BinsyncError | None:
     return BinsyncError("\n".join(lines)) if lines else None
 
 
+def failing_rules(checkpoint: Checkpoint) -> str:
+    return "; ".join(f"rule `{name}`: {rule.paused}" for name, rule in checkpoint.rules.items() if rule.is_failing)
+
+
 def refused_switches(checkpoint: Checkpoint) -> list[str]:
     return [
-        f"`{name}` stays on its old index, since the new one rejected {state.would_lose:,} of its documents; correct "
-        "the mapping, or correct the rows in `binsync dlq list` and then run `binsync reindex`"
+        f"`{name}` stays on its old index, since the new one lacks or rejected {state.would_lose:,} of its documents; "
+        "mend any paused rule, correct the mapping, or correct the rows in `binsync dlq list` and run `binsync reindex`"
         for name, state in checkpoint.indices.items()
         if state.would_lose
     ]
@@ -70,7 +74,9 @@ def describe_jobs(checkpoint: Checkpoint) -> str:
         return "it is reading rows again"
     if any(job.serial is not None for job in checkpoint.purges):
         return "it is scanning for the keys that wildcards cover"
-    due = [(name, cause) for name, cause in checkpoint.due.items() if not checkpoint.rules[name].paused]
+    if loading := [name for name, copied in checkpoint.restored.items() if not copied]:
+        return f"{loading[0]} is being restored without the binlog, and is copied once it is loaded"
+    due = [(name, cause) for name, cause in checkpoint.due.items() if not checkpoint.rules[name].is_idle]
     return f"it will reconcile {', '.join(name for name, _ in due)} ({due[0][1].reason})" if due else ""
 
 

@@ -6,16 +6,13 @@ from binsync.batch import KEYSPACE
 from binsync.config.lanes import by_shard, source_of
 from binsync.config.model import Config
 from binsync.engine import admission
+from binsync.engine.contents import open_contents
 from binsync.engine.expectation import Expectation
-from binsync.engine.members import Census
 from binsync.engine.plan import Plan
 from binsync.engine.previews import Entry, RowReport, previews
 from binsync.engine.status import lane_status
-from binsync.engine.tables import TableReader
-from binsync.engine.verification.verifier import open_contents
 from binsync.errors import Outage
 from binsync.forms import readable
-from binsync.mapping.rendering import Stamp
 from binsync.schema import TableName
 from binsync.sinks.contents import Contents
 from binsync.sinks.registry import open_sink
@@ -37,7 +34,11 @@ def inspect(config: Config, lanes: list[str], rule: str, key: str | None, compar
 def inspect_lane(
     config: Config, lane: str, server: Server, rule: str, key: str | None, compare: bool
 ) -> list[RowReport]:
-    plan = Plan(config, lane, server)
+    checkpoint = None
+    if compare:
+        with contextlib.suppress(Outage), contextlib.closing(open_sink(config, lane)) as sink:
+            checkpoint = sink.state.load().checkpoint
+    plan = Plan(config, lane, server, checkpoint)
     if rule in plan.misfits:
         admission.require_fit([plan], {lane: None})
     reports = list(previews(plan, rule, key))
@@ -50,7 +51,7 @@ def inspect_lane(
                 continue
             report.lane_state = status.state + behind + f" (waits for: {status.waiting_for})" * bool(status.waiting_for)
             try:
-                compare_with_sink(report, plan, server, rule)
+                compare_with_sink(report, plan, rule)
             except Outage as error:
                 report.error = str(error)
     if not plan.searches:
@@ -64,12 +65,12 @@ def inspect_lane(
     return reports
 
 
-def compare_with_sink(report: RowReport, plan: Plan, server: Server, rule: str) -> None:
+def compare_with_sink(report: RowReport, plan: Plan, rule: str) -> None:
     with contextlib.closing(open_sink(plan.config, plan.lane)) as sink:
-        contents, expectation = open_contents(sink, plan, None), Expectation(plan, server, sink)
+        contents, expectation = open_contents(sink, plan, {}), Expectation(plan)
         report.notes += contents.limits([rule])
         writes = {entry.entry: entry.expected for entry in report.entries}
-        Census(TableReader(plan, Stamp(plan.config.name))).recount(writes)  # Other rows may give its members.
+        expectation.census.recount(writes)  # Other rows may give its members.
         for entry in report.entries:
             entry.expected = entry.expected if entry.index else writes[entry.entry]
             look_up(entry, contents, expectation)

@@ -9,24 +9,27 @@ from collections.abc import Sequence
 import structlog
 import tenacity
 
-from binsync.checkpoint import Checkpoint, Position, Request
+from binsync.checkpoint import Checkpoint, Lease, Position, Request
 from binsync.config.lanes import lane_rules, source_of
 from binsync.config.model import Config
-from binsync.engine import admission, agenda, history
+from binsync.engine import admission, agenda, history, identity
 from binsync.engine.goal import FULL, Goal, committed, locate, paused_rules
 from binsync.engine.history import Verdict
+from binsync.engine.holds import Held, current_holds
 from binsync.engine.leadership import Candidate, Tenure
 from binsync.engine.monitoring.activity import Activity
-from binsync.engine.plan import Plan
+from binsync.engine.plan import Hold, Plan
 from binsync.engine.replicas import open_gate
+from binsync.engine.requests import addressed, requests_for
 from binsync.engine.stream import Moved, Stream
 from binsync.errors import BinsyncError, CorruptLog, Outage, Refused
+from binsync.sinks.keystore import evicts_any_key
 from binsync.sinks.protocol import Record, Sink, StateChanged
 from binsync.sinks.registry import open_sink
 from binsync.source.binlog import LogUnavailable
 from binsync.source.gtid import GtidSet
 from binsync.source.replica import ReplicaDown
-from binsync.source.server import Server, choose, survey
+from binsync.source.server import Server, choose, connect, survey
 
 STANDBY_POLL = 0.2
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.05, 3
@@ -34,6 +37,7 @@ PATIENCE = 40  # Seconds without progress, after which a lane that has a goal gi
 CORRUPT_READS = 3  # The network may be to blame, so the same bytes are asked for again.
 REPEAT_WARNING = 60
 OTHER_RULES_SECONDS = 15  # Longer than a lease, so the leader is known to be alive.
+ROLLOUT_SECONDS = 600  # A standby with other rules than its leader is ready for this long.
 REASONS = {
     Verdict.UNPROVEN: "the source changed in the middle of a write",
     Verdict.DIVERGED: "the new source lacks transactions that the sink has",
@@ -48,7 +52,9 @@ class Lane:
     def __init__(self, config: Config, name: str, stop: threading.Event, once: bool, request: Request | None) -> None:
         self.config, self.name, self.stop = config, name, stop
         self.addresses = source_of(config, name).addresses
-        self.once, self.request, self.posted = once, request, False
+        self.once, self.request, self.posted = once, request and addressed(request, config, name), False
+        self.is_admitted = False  # Beside a leader.
+        self.holds: dict[str, Hold] = {}
         self.goal: Goal | None = None
         self.candidate = Candidate()
         self.activity = Activity(lane_rules(config, name))
@@ -102,6 +108,8 @@ class Lane:
         if self.stop.is_set():
             return
         with contextlib.closing(open_sink(self.config, self.name)) as sink:
+            if not self.is_admitted:
+                self._admit_beside_leader(sink)
             if self.request and not self.posted:
                 sink.state.post(self.request)
                 self.posted = True
@@ -116,9 +124,22 @@ class Lane:
                 if (sink.state.load().checkpoint or self.remembered).starved:
                     raise BinsyncError(f"{sink.name}: {FULL}; raise maxmemory or delete keys, and run again")
 
+    def _admit_beside_leader(self, sink: Sink) -> None:
+        """A config that would be refused once it leads mustn't stand by as if it could, nor leave a request."""
+        record = sink.state.load()
+        if (checkpoint := record.checkpoint) and not self.candidate.may_lead(record):
+            with contextlib.suppress(Outage):  # It is asked again before it leads.
+                server = connect(self.addresses, checkpoint.server, history.applied(checkpoint))
+                with contextlib.closing(server):
+                    plan = Plan(self.config, self.name, server, checkpoint)
+                    requests = [*requests_for(plan, sink), *filter(None, [self.request])]
+                    admission.require_harmless(plan, sink, record, requests)
+        self.is_admitted = True
+
     def _await_turn(self, sink: Sink) -> Record | None:
         """None if we were stopped, or if the leader has reached our goal."""
         announced, since = False, time.monotonic()
+        own_rules, agreed_at = Goal(self.config, self.name, GtidSet()), since
         while not self.stop.is_set():
             is_taken = not self.request or self.request not in sink.state.requests()
             record = sink.state.load()
@@ -137,15 +158,27 @@ class Lane:
                 return None
             is_late = time.monotonic() - since > OTHER_RULES_SECONDS
             if self.goal and is_late and checkpoint and not self.goal.has_rules(checkpoint):
-                raise BinsyncError("the running agent has other rules than this config; restart it with this one")
-            self.activity.stand_by()
+                raise self._other_rules()
+            agreed_at = agreed_at if checkpoint and not own_rules.has_rules(checkpoint) else time.monotonic()
+            self._stand_by(is_unserved=time.monotonic() - agreed_at > ROLLOUT_SECONDS)
             if not announced and record.lease:
-                log.info(
-                    "standing by", leader=f"process {record.lease.pid} on {record.lease.machine.partition(' ')[0]}"
-                )
+                log.info("standing by", leader=identity.leader(record.lease))
                 announced = True
             self.stop.wait(STANDBY_POLL)
         return None
+
+    def _other_rules(self) -> BinsyncError:
+        cause = "the running agent has other rules than this config; restart it with this one"
+        if self.request and self.request.allow_deletes:
+            self.posted = False  # So the request stays, and a rolling update can go on.
+            cause += ", and it will apply what you have confirmed"
+        return BinsyncError(cause)
+
+    def _stand_by(self, is_unserved: bool) -> None:
+        was_waiting = self.activity.is_waiting
+        self.activity.stand_by(is_unserved)
+        if is_unserved and not was_waiting:
+            log.warning("waiting", cause="the leader runs other rules; stop it, or give this config its own `name`")
 
     def _lead(self, sink: Sink, record: Record) -> None:
         # A first start writes nothing until it is known to be allowed. Later ones claim early, to report an outage.
@@ -157,12 +190,18 @@ class Lane:
             servers = survey(self.addresses)
             with contextlib.closing(choose(servers, followed, history.applied(known) if known else None)) as server:
                 admission.require_settings(server, sink, is_first=known is None)
-                requests = sink.state.requests()
+                plan = Plan(self.config, self.name, server, known)
+                requests = requests_for(plan, sink)
                 verdict = self._judge(server, sink, requests, len(servers) == len(self.addresses))
-                plan = Plan(self.config, self.name, server)
                 admission.require_fit([plan], {self.name: known})
-                checkpoint = self._resume(record, plan, server, verdict)
+                admission.require_lasting(plan, sink, known)
+                admission.require_harmless(plan, sink, Record(known, self._others(record.lease)), requests)
+                checkpoint = self._resume(record, plan, sink, verdict)
                 admission.require_own(plan, sink, known, requests)
+                checkpoint.origin = identity.origin(plan)
+                if holds := current_holds(plan, sink, checkpoint, self.holds):
+                    plan = Plan(self.config, self.name, server, known, holds)
+                self.holds = holds
                 tenure = tenure or Tenure(sink.state, record, self.candidate.lease())
                 stream = Stream(plan, server, sink, checkpoint, tenure, self.activity)
                 with open_gate(self.config, self.name, server, self.stop, checkpoint) as stream.outbox.gate:
@@ -176,6 +215,10 @@ class Lane:
             if tenure:
                 tenure.release(why)
 
+    def _others(self, lease: Lease | None) -> Lease | None:
+        """The lease that we took over, if its holder is only waiting out an outage."""
+        return lease if lease and lease.released and lease.holder != self.candidate.holder else None
+
     def _judge(self, server: Server, sink: Sink, requests: Sequence[Request], all_answered: bool) -> Verdict:
         if self.remembered is None:
             return Verdict.CONTINUES
@@ -188,10 +231,13 @@ class Lane:
             raise Refused([admission.unrelated_history(server)])
         return verdict
 
-    def _resume(self, record: Record, plan: Plan, server: Server, verdict: Verdict) -> Checkpoint:
-        now = Position(gtids=str(plan.as_of))
+    def _resume(self, record: Record, plan: Plan, sink: Sink, verdict: Verdict) -> Checkpoint:
+        server, now = plan.server, Position(gtids=str(plan.as_of))
         if self.remembered is None:
-            return Checkpoint(server=server.id, position=now)
+            checkpoint = Checkpoint(server=server.id, position=now)
+            if evicts_any_key(sink):  # So `start: now` can't be trusted to spare only fresh keys.
+                agenda.require_reconcile(checkpoint, plan.rules, "first start")
+            return checkpoint
         checkpoint = self.remembered.model_copy(deep=True)
         if self.unservable == (server.id, checkpoint.position) and checkpoint.position.rewind is not None:
             checkpoint.position.rewind = None  # Only the open XA transactions are gone; their commits will say so.
@@ -207,6 +253,8 @@ class Lane:
             checkpoint.position, checkpoint.file, checkpoint.read_at = now, None, ""
         # Part of a transaction is read again on another server, so a stream may have it twice.
         checkpoint.skipped = skips or (server.id != checkpoint.server and bool(checkpoint.position.partial))
+        if skips or server.id != checkpoint.server:
+            checkpoint.created, checkpoint.altered = {}, {}
         if server.id != checkpoint.server:
             checkpoint.server, checkpoint.file = server.id, None
             checkpoint.position.partial, checkpoint.position.offset = "", 0
@@ -224,7 +272,9 @@ class Lane:
         try:
             stream.run(self._is_done)
         except Outage as error:
-            if isinstance(error, Moved):
+            if isinstance(error, Held):
+                self.holds[error.rule] = error.hold
+            elif isinstance(error, Moved):
                 self.preferred = error.server
             elif isinstance(error, LogUnavailable):
                 self.unservable = server.id, start

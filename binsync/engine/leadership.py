@@ -14,6 +14,7 @@ from binsync.sinks.protocol import Record, State
 
 RENEW_SECONDS = 1.5
 LEASE_SECONDS = 10
+RECENT_SECONDS = 2 * LEASE_SECONDS
 
 
 class Candidate:
@@ -77,6 +78,15 @@ def machine() -> str:
         return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')}"
     except OSError:
         return ""
+
+
+def is_alive(lease: Lease) -> bool:
+    """So far as one look can tell."""
+    return is_recent(lease) and not is_dead(lease)
+
+
+def is_recent(lease: Lease) -> bool:
+    return abs(time.time() - lease.renewed_at) < RECENT_SECONDS
 
 
 def is_dead(lease: Lease) -> bool:

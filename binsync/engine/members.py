@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from binsync.batch import KEYSPACE, Batch, Writes
-from binsync.engine.tables import TableReader
+from binsync.engine.tables import Matching, TableReader
 from binsync.forms import Form, Member, member_at, unpack
 from binsync.mapping.binding import Binding, BoundTemplate, Documents
 from binsync.mapping.inversion import Inverse, Opaque
@@ -115,11 +115,23 @@ class Census:
                         found[address] = given
         return found
 
-    def _read(self, giver: Giver, wanted: dict[str, Member]) -> Iterator[tuple[str, Given]]:
+    def addresses(self, giver: Giver, matching: Matching) -> Iterator[str]:
+        """Of the members that these rows give."""
+        projection, after = self._projection(giver), None
+        while True:
+            chunk = self.tables.read(projection, after, MOST_ROWS, matching)
+            yield from filter(None, (attempt(projection.mirrors[0].address, row) for row in chunk.rows))
+            if (after := chunk.next) is None:
+                return
+
+    def _projection(self, giver: Giver) -> Projection:
         if giver not in self.projections:
             alone = replace(giver.binding, documents=[giver.output], fields=[], joins=(), invalidations=[], feeds=[])
             self.projections[giver] = self.tables.projection_of(alone.table, [alone])
-        projection, after, limit = self.projections[giver], None, FIRST_ROWS
+        return self.projections[giver]
+
+    def _read(self, giver: Giver, wanted: dict[str, Member]) -> Iterator[tuple[str, Given]]:
+        projection, after, limit = self._projection(giver), None, FIRST_ROWS
         (mirror,) = projection.mirrors
         while wanted:
             chunk = self.tables.read(projection, after, limit, giver.matching(wanted.values()))

@@ -1,15 +1,17 @@
 """A lane's way to its sink: the batch being filled, and those in flight."""
 
 import time
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import NamedTuple
 
 from binsync.batch import Batch
 from binsync.checkpoint import Checkpoint
 from binsync.engine.replicas import Gate
 from binsync.engine.tally import Tally
-from binsync.sinks.protocol import Commit, Sink
+from binsync.sinks.protocol import Commit, MostlyRejected, Sink
 from binsync.source.binlog import Binlog
 from binsync.source.gtid import GtidSet
 from binsync.source.server import Server
@@ -18,6 +20,12 @@ from binsync.source.timing import commit_time
 BATCH_BYTES = 4 << 20
 LEAP = 10**8  # More entries than were ever in flight.
 WRITER = "writer"
+
+
+class Flight(NamedTuple):
+    write: Future[None]
+    batch: Batch
+    commit: Commit
 
 
 class Outbox:
@@ -29,13 +37,14 @@ class Outbox:
         self.held: Batch | None = None  # Rows that were read, until the stream has passed the time of reading.
         self.resolve: Callable[[Batch], None] = lambda _: None  # Rebuilds its dirty documents.
         self.complete: Callable[[Batch], None] = lambda _: None  # Recounts its members, and takes its wildcards.
+        self.vet: Callable[[Mapping[str, int]], None] = lambda _: None  # Raises if these rules' failures are an outage.
         self.size = 0  # Roughly, in bytes.
         self.unsaved = False
         self.flushed_at = 0.0
         self.last_saved = ""
         self.last_gtid: bytes | None = None  # The event of the last transaction taken.
         self.tally = Tally()
-        self.flying: deque[Future[None]] = deque()
+        self.flying: deque[Flight] = deque()
         self.pool = ThreadPoolExecutor(sink.in_flight, WRITER)
 
     def is_full(self) -> bool:
@@ -43,9 +52,8 @@ class Outbox:
 
     def has_room(self) -> bool:
         """Raises what a finished write raised."""
-        while self.flying and self.flying[0].done():
-            self.flying[0].result()
-            self.flying.popleft()
+        while self.flying and self.flying[0].write.done():
+            self._land()
         return len(self.flying) < self.sink.in_flight
 
     def flush(self, *, at_once: bool = False) -> None:
@@ -60,19 +68,23 @@ class Outbox:
             self.server.await_visible(transactions.touched())
         if self.batch.dirty:
             self.resolve(self.batch)
+        if self.batch.failures:
+            self.vet(Counter(letter.rule for letter in self.batch.letters()))
         if self.gate and self.binlog:
             self.gate.admit(self.binlog.transactions.touched())
         self.complete(self.batch)
         if self.held is not None:
             self.held.yield_to(self.batch)
         while not self.has_room():
-            self.flying[0].result()
-        commit = Commit(self.checkpoint.encode(), self.checkpoint.clock, self.flying[-1] if self.flying else None)
+            self._land()
+        checkpoint = self.checkpoint
+        due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
+        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due)
         batch, self.batch, self.size, self.unsaved = self.batch, Batch(), 0, False
         if at_once and not self.flying:
             self._write_here(batch, commit)
         else:
-            self.flying.append(self.pool.submit(self._write, batch, commit))
+            self._launch(batch, commit)
         self.flushed_at = time.monotonic()
 
     def drain(self) -> None:
@@ -81,8 +93,7 @@ class Outbox:
 
     def await_flying(self) -> None:
         while self.flying:
-            self.flying[0].result()
-            self.flying.popleft()
+            self._land()
 
     def settle(self, inherited: GtidSet) -> None:
         """After the source failed: record that nothing went beyond the checkpoint, which spares a reconcile.
@@ -107,6 +118,23 @@ class Outbox:
     def close(self) -> None:
         self.pool.shutdown(cancel_futures=True)
 
+    def _launch(self, batch: Batch, commit: Commit) -> None:
+        commit = replace(commit, earlier=self.flying[-1].write) if self.flying else commit
+        self.flying.append(Flight(self.pool.submit(self._write, batch, commit), batch, commit))
+
+    def _land(self) -> None:
+        """Wait for the oldest write. A failure stays in the queue, so that no later checkpoint is saved."""
+        try:
+            self.flying[0].write.result()
+        except MostlyRejected as rejected:
+            wait([flight.write for flight in self.flying])  # Each has failed with it, and is sent again.
+            self.vet(rejected.counts)
+            flights, self.flying = self.flying, deque()
+            for place, (_, batch, commit) in enumerate(flights):
+                self._launch(batch, replace(commit, earlier=None, asks_first=place > 0))
+        else:
+            self.flying.popleft()
+
     def _write(self, batch: Batch, commit: Commit) -> None:
         count = len(batch)
         self.sink.write(batch, commit)
@@ -114,10 +142,10 @@ class Outbox:
         self.last_saved = commit.checkpoint
 
     def _write_here(self, batch: Batch, commit: Commit) -> None:
-        """Spares the hand-over to a thread. A failure stays in the queue, so that no later checkpoint is saved."""
+        """Spares the hand-over to a thread."""
         try:
             self._write(batch, commit)
         except Exception as error:
-            self.flying.append(Future())
-            self.flying[0].set_exception(error)
-            raise
+            self.flying.append(Flight(Future(), batch, commit))
+            self.flying[0].write.set_exception(error)
+            self._land()

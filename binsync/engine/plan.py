@@ -1,27 +1,31 @@
 """One lane's rules, applied to the tables as the catalog has them now."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from binsync.batch import Lookup
+from binsync.checkpoint import Checkpoint
 from binsync.config.lanes import lane_rules, shard_of, sink_of
-from binsync.config.model import Config, SearchSink
+from binsync.config.model import Config, Rule, SearchSink
 from binsync.config.tables import table_pattern
-from binsync.engine.definitions import digest
+from binsync.engine.definitions import definitions, digest
 from binsync.errors import Problem, Unfit
 from binsync.mapping import links as linking
+from binsync.mapping import reduction
 from binsync.mapping.binding import Binding
 from binsync.mapping.cascades import CascadeGraph, Effects, acts, lowered
 from binsync.mapping.expressions.virtual_columns import require_computable
 from binsync.mapping.fields import Misfit
-from binsync.mapping.index_definition import define_index
+from binsync.mapping.index_definition import define_index, members
 from binsync.mapping.joins.edges import Edge
 from binsync.mapping.joins.watches import Watch, watches_of
+from binsync.mapping.key_conflicts import KeyConflicts
 from binsync.mapping.redis_binding import RedisBinder
 from binsync.mapping.references import Links, Reference
-from binsync.mapping.rivals import rivals_by_table
 from binsync.mapping.shards import Sharding
 from binsync.schema import ForeignKey, Table, TableName, suggestion
 from binsync.source.catalog import SYSTEM_SCHEMAS, Catalog
@@ -32,9 +36,31 @@ from binsync.source.rows import require_decodable
 from binsync.source.server import Server
 
 
+class Hold(NamedTuple):
+    """Why a rule that fits its tables may write no data for now."""
+
+    problem: Problem
+    is_failing: bool = False  # Nearly all of its rows fail.
+    key: str = ""  # Or the key of a set that its rows spell in two ways.
+
+
 class Plan:
-    def __init__(self, config: Config, lane: str, server: Server) -> None:
+    def __init__(
+        self,
+        config: Config,
+        lane: str,
+        server: Server,
+        checkpoint: Checkpoint | None = None,
+        holds: Mapping[str, Hold] | None = None,
+    ) -> None:
         self.config, self.lane, self.session = config, lane, server.session
+        self.server, self.holds = server, holds or {}
+        self.definitions = definitions(config, lane)
+        self.spelled_by_table = {
+            rule
+            for rule, stored in (checkpoint.rules.items() if checkpoint else ())
+            if stored.spelled_by_table and stored.definition == self.definitions.get(rule)
+        }
         self.as_of = server.executed()
         server.await_visible(self.as_of)
         self.catalog, self.dialect = Catalog(server.session), ServerDialect(server.session)
@@ -47,8 +73,10 @@ class Plan:
             if pattern.exact:
                 self.naming[self.fold(pattern.exact)].append(rule)
         self.tables: dict[TableName, Table] = {}
-        self.bindings: dict[str, list[Binding]] = {}  # Of the rules that fit.
-        self.misfits: dict[str, Problem] = {}
+        self.bindings: dict[str, list[Binding]] = {}  # Of the rules that fit, whole or reduced.
+        self.reduced: dict[str, Rule] = {}
+        self.misfits: dict[str, Problem] = {}  # Of the rules that don't fit whole, though this lane may not mind.
+        self.paused: dict[str, Problem] = {}  # Of those that can't serve all their outputs in this lane.
         self.denied: set[str] = set()  # The misfits that are the server's fault, not the config's.
         self.links: dict[TableName, Links | None] = {}
         self.links_index = f"binsync-{config.name.lower()}-links-{digest(config.name, lane)[:8]}"
@@ -59,8 +87,13 @@ class Plan:
         if self.searches:
             self._link_tables()
         self.index_definitions = self._define_indices()
-        self.rivals = rivals_by_table(each for rule in self.rules for each in self.bindings.get(rule, ()))
+        self.conflicts = KeyConflicts(each for rule in self.rules for each in self.bindings.get(rule, ()))
         self.lookups: dict[Lookup, Watch] = {watch.lookup: watch for watch in self._watches()}
+
+    def edited(self, checkpoint: Checkpoint | None) -> set[str]:
+        """The rules that haven't run as they are now written."""
+        stored = {name: rule.definition for name, rule in checkpoint.rules.items()} if checkpoint else {}
+        return {name for name, definition in self.definitions.items() if stored.get(name) != definition}
 
     def fold(self, name: TableName) -> TableName:
         return TableName(name.database.lower(), name.table.lower()) if self.catalog.ignores_case else name
@@ -110,10 +143,11 @@ class Plan:
         """To the table as it is today, or as it was when an event was logged."""
         if rule not in self.rules:
             return linking.link_binding(table, self.links_index, self.dialect)
-        is_pattern = not self.patterns[rule].exact
-        binder = RedisBinder(rule, self.rules[rule], table, is_pattern, self.dialect, sharding or self.sharding)
+        written, is_pattern = self.reduced.get(rule) or self.rules[rule], not self.patterns[rule].exact
+        binder = RedisBinder(rule, written, table, is_pattern, self.dialect, sharding or self.sharding)
         load = partial(self._include, rule, table.name.database)
-        binding = binder.bind(self.lane, load, self.config.folder, partial(link_tables, self.session))
+        find_links = partial(link_tables, self.session)
+        binding = binder.bind(self.lane, load, self.config.folder, find_links, rule in self.spelled_by_table)
         for watch in watches_of(binding):
             for column in watch.columns():
                 require_decodable(watch.table.column(column))
@@ -135,16 +169,42 @@ class Plan:
             exact, ignore_case = pattern.exact, self.catalog.ignores_case
             candidates = [exact] if exact else [name for name in names if pattern.matches(name, ignore_case)]
             if refusals := [problem for name in candidates for problem in table_problems(self.session, name)]:
-                self.misfits[rule] = refusals[0]
+                self.misfits[rule] = self.paused[rule] = refusals[0]
                 self.denied.add(rule)
                 continue
+            tables = []
             try:
                 tables = list(filter(None, map(self._load, candidates)))
                 if not tables:
                     raise Misfit(self._no_table(rule), ("table",))
                 self.bindings[rule] = [self.bind(rule, table) for table in tables]
+                self._settle_spelling(rule)
             except Unfit as error:
                 self._refuse(rule, error, *(error.path if isinstance(error, Misfit) else ()))
+                if self._reduce(rule, tables, reduction.without_documents):
+                    del self.paused[rule]
+            if rule in self.holds and rule not in self.paused:
+                self.paused[rule] = self.holds[rule].problem
+                del self.bindings[rule]
+            if rule in self.paused:
+                self._reduce(rule, tables, reduction.only_invalidating)
+
+    def _reduce(self, rule: str, tables: list[Table], reduce: Callable[[Rule, str], Rule | None]) -> bool:
+        if tables and (reduced := reduce(self.rules[rule], self.lane)):
+            self.reduced[rule] = reduced
+            with contextlib.suppress(Unfit):
+                self.bindings[rule] = [self.bind(rule, table) for table in tables]
+        return rule in self.bindings
+
+    def _settle_spelling(self, rule: str) -> None:
+        """Stored documents keep their fields' names. Where the rule spells those alike, it decides from now on."""
+        if rule in self.spelled_by_table:
+            self.spelled_by_table.remove(rule)
+            for stored in self.bindings[rule]:
+                anew = self.bind(rule, stored.table)
+                if members(stored.fields, stored.joins) != members(anew.fields, anew.joins):
+                    self.spelled_by_table.add(rule)
+                    return
 
     def _no_table(self, rule: str) -> str:
         pattern = self.patterns[rule]
@@ -162,7 +222,7 @@ class Plan:
 
     def _refuse(self, rule: str, error: Unfit, *path: str | int) -> None:
         self.bindings.pop(rule, None)
-        self.misfits[rule] = Problem(self.config.where("rules", rule, *path), str(error))
+        self.misfits[rule] = self.paused[rule] = Problem(self.config.where("rules", rule, *path), str(error))
 
     def _load(self, name: TableName) -> Table | None:
         table = self.tables.get(self.spelling(name)) or self.catalog.table(name)
@@ -200,7 +260,7 @@ class Plan:
                     # Its own foreign keys are hidden from us, so a cascade through it could go unseen.
                     own = [rule for rule in self.rules_on(table.name) if rule in self.bindings]
                     for rule in own or list(self.bindings):
-                        self.misfits[rule] = refusals[0]
+                        self.misfits[rule] = self.paused[rule] = refusals[0]
                         self.denied.add(rule)
                         del self.bindings[rule]
         return tables

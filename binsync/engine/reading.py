@@ -8,10 +8,9 @@ Only one read is held at a time: of two, the older could land last.
 from collections.abc import Callable
 
 from binsync.batch import Batch
-from binsync.engine.members import Census
+from binsync.engine.expectation import Expectation
 from binsync.engine.outbox import Outbox
 from binsync.engine.plan import Plan
-from binsync.engine.tables import TableReader
 from binsync.mapping.rendering import Stamp
 from binsync.source.gtid import GtidSet
 
@@ -26,8 +25,8 @@ class Reader:
     def use(self, plan: Plan) -> None:
         """What is held was read with the old columns, so it is read again."""
         self.plan, self.outbox.held = plan, None
-        self.tables = TableReader(plan, self.stamp)
-        self.census = Census(self.tables)
+        self.expectation = Expectation(plan, self.stamp)
+        self.tables, self.census = self.expectation.tables, self.expectation.census
         self.projection, self.read = self.tables.projection, self.tables.read
 
     def hold(self, batch: Batch, then: Callable[[], None]) -> None:

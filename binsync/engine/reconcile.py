@@ -7,7 +7,7 @@ import structlog
 
 from binsync.batch import Batch
 from binsync.checkpoint import Checkpoint, Reconcile
-from binsync.engine import feeds
+from binsync.engine import agenda, feeds
 from binsync.engine.footprints import footprint, rule_states
 from binsync.engine.goal import refused_switches
 from binsync.engine.pace import Pace
@@ -23,10 +23,11 @@ log = structlog.get_logger()
 
 
 def footprints(plan: Plan, checkpoint: Checkpoint) -> Footprints:
-    stored = checkpoint.rules
+    """A paused rule keeps its data, so only its cached keys are swept."""
+    stored = {rule: checkpoint.rules[rule] for rule in plan.bindings}
     return {
-        rule: replace(footprint(plan, rule), mirrored=stored[rule].mirrored, cached=stored[rule].cached)
-        for rule in plan.bindings
+        rule: replace(footprint(plan, rule), mirrored=() if state.paused else state.mirrored, cached=state.cached)
+        for rule, state in stored.items()
     }
 
 
@@ -60,6 +61,11 @@ class Reconciler:
         ready = [rule for rule in checkpoint.due if rule in self.footprints and self.rests_until.get(rule, 0) <= now]
         if not ready:
             return False
+        # Where a row gives up an entry, only a copy of the other rules can tell whether one of theirs gives it too.
+        for rule in sorted(self.reader.plan.conflicts.with_rivals(ready).difference(ready)):
+            serial = min(checkpoint.due[each].serial for each in ready)
+            agenda.require_reconcile(checkpoint, [rule], "it shares entries", spares_cache=True, serial=serial)
+            ready.append(rule)
         epoch = self.reader.stamp.epoch = self.outbox.advance_clock(leap=True)
         checkpoint.reconcile = Reconcile(causes={rule: checkpoint.due.pop(rule) for rule in ready}, epoch=epoch)
         self.started_at = now
@@ -113,8 +119,10 @@ class Reconciler:
         checkpoint.reconcile = None
         now, today = time.monotonic(), rule_states(self.reader.plan)
         for rule in job.causes:
-            if rule not in checkpoint.due and not checkpoint.starved:
-                checkpoint.rules[rule] = today[rule].model_copy(update={"kept": checkpoint.rules[rule].kept})
+            if rule not in checkpoint.due and not (checkpoint.starved or today[rule].paused):
+                lasting = checkpoint.rules[rule].model_dump(include={"kept", "may_fail"})
+                checkpoint.rules[rule] = today[rule].model_copy(update=lasting)
+                checkpoint.confirmed[:] = [other for other in checkpoint.confirmed if other != rule]
             # A rule with ever new causes gets at most half of the time.
             self.rests_until[rule] = now + min(max(now - self.started_at, SHORTEST_REST), LONGEST_REST)
         self.footprints = footprints(self.reader.plan, checkpoint)

@@ -8,7 +8,6 @@ from binsync.batch import Batch
 from binsync.checkpoint import Cascade, Cause, DeadLetter, Reread
 from binsync.engine import agenda, feeds
 from binsync.engine.reading import Reader
-from binsync.mapping.projection import Projection
 from binsync.mapping.references import key_at
 from binsync.schema import Table, TableName
 from binsync.sinks.protocol import Footprints, Referrer
@@ -52,22 +51,16 @@ class Repairer:
             self._next_reread(None)
             return
         self._new_epoch()
-        projection, batch = self.reader.projection(table), Batch()
+        projection, batch = self.reader.projection(table), Batch(serial=job.serial)
         if projection.table != self.read_as:
             self.after, self.read_as = None, projection.table
         chunk = self.reader.read(projection, self.after, LIMIT, (job.columns, job.keys))
         if job.reclaims:
             projection.copy(chunk.rows, batch)
         else:
-            self._restate(projection, chunk.rows, batch, job.serial)
+            projection.restate(chunk.rows, batch)
         following = chunk.next
         self.reader.hold(batch, lambda: self._next_reread(following))
-
-    def _restate(self, projection: Projection, rows: Sequence[Row], batch: Batch, serial: int) -> None:
-        projection.restate(rows, batch)
-        if rivals := self.reader.plan.rivals.get(projection.table.name):
-            for row in filter(projection.is_kept_out, rows):
-                agenda.add_reclaims(self.checkpoint, rivals, projection.positions, row, serial)
 
     def _next_reread(self, after: Key | None) -> None:
         self.after = after
@@ -97,7 +90,7 @@ class Repairer:
         if not found:
             checkpoint.cascades.remove(job)
             return
-        batch = Batch()
+        batch = Batch(serial=job.serial)
         by_table = defaultdict(list)
         for referrer in found:
             by_table[referrer.table or plan.bindings[referrer.rule][0].table.name].append(referrer)
@@ -107,7 +100,7 @@ class Repairer:
             batch.writes[referrer.target][referrer.address] = None
         for root, (referrers, rows) in read.items():
             projection = self.reader.projection(root)
-            self._restate(projection, rows, batch, job.serial)
+            projection.restate(rows, batch)
             if root == table:
                 present = {key_at(row, projection.key_places) for row in rows}
                 self._descend(job, table, [referrer for referrer in referrers if referrer.key not in present])

@@ -33,7 +33,7 @@ class Gate:
         patterns = {pattern for rule in main.bindings for pattern in footprint(main, rule).mirrored}
         patterns |= {pattern for rule in main.bindings for pattern in footprint(main, rule).streams}
         patterns |= {pattern for rule in main.bindings for pattern in held_by_shards(main, rule)}
-        checkpoint.spared = sorted(patterns.union(checkpoint.spared if main.misfits else ()))
+        checkpoint.spared = sorted(patterns.union(checkpoint.spared if main.paused else ()))
 
     def resume(self, checkpoint: Checkpoint) -> None:
         """A replica that was restored has served rows older than deletes that are done."""

@@ -1,19 +1,21 @@
-"""Requests that commands left in the sink become jobs, and are withdrawn only once those are saved."""
+"""Requests that commands left in the sink become jobs."""
 
 from binsync.checkpoint import Cause, Checkpoint, Request
+from binsync.config.model import Config
 from binsync.engine import agenda
-from binsync.engine.outbox import Outbox
-from binsync.sinks.protocol import Footprints
+from binsync.engine.identity import addresses, rules_digest
+from binsync.engine.plan import Plan
+from binsync.sinks.protocol import Footprints, Sink
 
 
-def take_requests(outbox: Outbox, footprints: Footprints) -> None:
-    requests = outbox.sink.state.requests()
-    for request in requests:
-        accept(request, outbox.checkpoint, footprints)
-    if requests:
-        outbox.drain()
-    for request in requests:
-        outbox.sink.state.withdraw(request)
+def addressed(request: Request, config: Config, lane: str) -> Request:
+    """With the config that it is for, since a confirmation must not pass to another."""
+    return request.model_copy(update={"definitions": rules_digest(config, lane), "addresses": addresses(config, lane)})
+
+
+def requests_for(plan: Plan, sink: Sink) -> list[Request]:
+    requests = sink.state.requests()
+    return [each for each in requests if each.definitions in ("", rules_digest(plan.config, plan.lane))]
 
 
 def accept(request: Request, checkpoint: Checkpoint, footprints: Footprints) -> None:
@@ -21,8 +23,11 @@ def accept(request: Request, checkpoint: Checkpoint, footprints: Footprints) -> 
         serial = checkpoint.retry.serial if checkpoint.retry else checkpoint.next_serial()
         checkpoint.retry = Cause(serial=serial, reason="dlq retry")
     else:
-        rules = [rule for rule in agenda.active_rules(checkpoint) if not request.rules or rule in request.rules]
-        agenda.require_reconcile(checkpoint, rules, request.action, lost_rows=request.action == "resync")
+        rules = [rule for rule in agenda.active_rules(checkpoint) if request.covers(rule)]
+        is_resync = request.action == "resync"
+        agenda.require_reconcile(checkpoint, rules, request.action, lost_rows=is_resync, is_asked=is_resync)
+        if request.allow_deletes:
+            checkpoint.confirmed = sorted({*checkpoint.confirmed, *rules})
         if request.action != "resync":
             owned = filter(None, map(footprints.get, rules))
             checkpoint.reindex |= {name: request.action for each in owned for name in each.indices}

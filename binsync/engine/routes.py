@@ -35,18 +35,18 @@ class Route:
         referenced = [table.column(column).name for child in self.children for column in child.key.parent_columns]
         # With the key, because a row may take that of one which a cascade deleted.
         referenced += table.key if plan.links_of(name).referenced else ()
-        links, self.rivals = plan.links_of(name), plan.rivals.get(name, [])
+        links = plan.links_of(name)
         if not {column.name for column in table.columns}.issuperset(links.columns()):
             raise Unfit(f"{name} had other columns")
         watches = {watch: stamped_columns(watch, plan) for watch in plan.watches_on(name)}
         watched = [column for watch, stamped in watches.items() for column in (*watch.columns(), *stamped)]
         if any(form(table.column(column)) != form(plan.tables[name].column(column)) for column in watched):
             raise Unfit(f"{name} had other columns")
-        self.projection = Projection(table, bindings, stamp, links, also=[*referenced, *watched])
+        self.projection = Projection(table, bindings, stamp, links, [*referenced, *watched], plan.conflicts.writers)
         self.watchers = [Watcher(watch, self.projection.positions, stamped) for watch, stamped in watches.items()]
         self.referenced, self.referenced_in = referenced, columns_renderer(referenced, self.projection.positions)
         self.filters = any(binding.where and binding.documents for binding in bindings)
-        self.is_plain = not (self.filters or self.children or self.rivals or self.watchers)
+        self.is_plain = not (self.filters or self.children or self.watchers)
         self.zoned = zoned = ZonedColumns(table, self.projection.columns, self.projection.old_count, plan.dialect)
         self.decode = zoned.correcting(rows.decoder(self.layout, zoned.columns, zoned.old_count, shares=True))
 
@@ -70,9 +70,6 @@ class Route:
             watcher.note(changes, batch)
         if self.children and self._may_cascade_unlogged(events):
             self._watch(changes)
-        for old, new in changes if self.rivals else ():
-            if old is not None and self.projection.moves(old, new):
-                agenda.add_reclaims(self.checkpoint, self.rivals, self.projection.positions, old)
 
     def _may_cascade_unlogged(self, events: list[bytes]) -> bool:
         """While a search for cascaded rows is pending, any change of their parents matters to it."""
@@ -107,10 +104,6 @@ class Route:
             agenda.require_reconcile(checkpoint, blind, f"the binlog gives a row of {self.name} only in part")
             for child in self.children if self._may_cascade_unlogged([event]) else ():
                 child.parent_changed(old, new)
-            if old and self.rivals:
-                agenda.add_reclaims(
-                    checkpoint, self.rivals, projection.positions, tuple(map(old.get, projection.columns))
-                )
 
 
 def stamped_columns(watch: Watch, plan: Plan) -> list[str]:

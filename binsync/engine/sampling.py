@@ -14,7 +14,7 @@ from binsync.source.results import select, selected
 from binsync.source.session import Session, quote_name
 from binsync.values import Key, Row, key_text
 
-RUNS = 200
+RUNS, SHORTEST_RUN = 200, 2
 END_KEYS = 100  # Read from each end, to learn which characters the keys use.
 DIGITS = 8
 
@@ -33,16 +33,32 @@ def sample_rows(expectation: Expectation, binding: Binding, wanted: int, estimat
             skip = (skip - len(rows)) % step
 
 
+def quick_sample(expectation: Expectation, binding: Binding, wanted: int, estimate: int) -> Iterator[list[Row]]:
+    """Never many more than are wanted: a small table whole, and the first rows of one that can't be sampled."""
+    found = 0
+    for rows in runs(expectation, binding, wanted) if 4 * wanted < estimate else ():
+        found += len(rows)
+        yield rows
+    for rows in expectation.chunks(binding, size=min(4 * wanted, CHUNK_ROWS)) if 2 * found < wanted else ():
+        found += len(rows)
+        yield rows
+        if found >= 4 * wanted:
+            return
+
+
 def runs(expectation: Expectation, binding: Binding, wanted: int) -> Iterator[list[Row]]:
     projection, session = expectation.projection(binding), expectation.plan.session
-    count = max(min(wanted, RUNS), wanted // CHUNK_ROWS)
+    count = max(min(-(-wanted // SHORTEST_RUN), RUNS), wanted // CHUNK_ROWS)
     by_first_column = replace(binding.table, key=binding.table.key[:1])
     previous: set[Key | None] = set()
     for start in points(session, binding.table, count):
         rows = read_chunk(session, by_first_column, projection.columns, (start,), round(wanted / count)).rows
         keyed = {key_at(row, projection.key_places): row for row in rows}
-        yield [row for key, row in keyed.items() if key not in previous]
-        previous = set(keyed)
+        fresh, previous = {key: row for key, row in keyed.items() if key and key not in previous}, set(keyed)
+        if binding.joins and fresh:  # Read again, with what they include.
+            yield from expectation.chunks(binding, (binding.table.key, list(fresh)))
+        else:
+            yield list(fresh.values())
 
 
 def points(session: Session, table: Table, count: int) -> list[str]:

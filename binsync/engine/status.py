@@ -9,7 +9,7 @@ from binsync.config.lanes import lane_rules, source_of
 from binsync.config.model import Config, IndexOutput
 from binsync.engine.goal import Goal, describe_jobs, refused_switches
 from binsync.engine.lag import Gauge, Lag, duration
-from binsync.engine.leadership import LEASE_SECONDS, RENEW_SECONDS, is_dead
+from binsync.engine.leadership import RECENT_SECONDS, RENEW_SECONDS, is_dead, is_recent
 from binsync.engine.rule_status import RuleStatus, rule_statuses
 from binsync.engine.tally import Letters
 from binsync.errors import Outage
@@ -17,7 +17,6 @@ from binsync.sinks.protocol import Footprint, Footprints, Record, Sink
 from binsync.sinks.registry import open_sink
 from binsync.source.gtid import GtidSet
 
-RECENT_SECONDS = 2 * LEASE_SECONDS
 RENEWAL_WAIT = 3 * RENEW_SECONDS
 RENEWAL_POLL = 0.25
 NOTABLE_LAG = 1
@@ -173,7 +172,3 @@ def activity(checkpoint: Checkpoint, lease: Lease, is_renewed: bool = False) -> 
         return "stuck", f"a restart: process {lease.pid} makes no progress, perhaps in a transform"
     jobs = describe_jobs(checkpoint)
     return "reconciling" if jobs else "following", jobs
-
-
-def is_recent(lease: Lease) -> bool:
-    return abs(time.time() - lease.renewed_at) < RECENT_SECONDS

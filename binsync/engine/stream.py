@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 import structlog
 
+from binsync.batch import Batch
 from binsync.checkpoint import Checkpoint
 from binsync.config.lanes import source_of
 from binsync.engine import agenda, feeds
 from binsync.engine.follower import Follower
 from binsync.engine.footprints import rule_states
+from binsync.engine.holds import FailureWatch, current_holds
 from binsync.engine.leadership import Tenure
 from binsync.engine.lookout import Lookout
 from binsync.engine.monitoring.activity import Activity
@@ -20,11 +22,14 @@ from binsync.engine.reading import Reader
 from binsync.engine.rebuilds import Rebuilder
 from binsync.engine.reconcile import Reconciler, footprints
 from binsync.engine.repairs import Repairer
-from binsync.engine.requests import take_requests
+from binsync.engine.requests import accept, requests_for
+from binsync.engine.restores import RestoreWatch
+from binsync.engine.shared_entries import SharedEntries
 from binsync.engine.tally import note_shares
 from binsync.engine.upkeep import Upkeep
 from binsync.errors import Outage
 from binsync.mapping.rendering import Stamp
+from binsync.sinks.keystore import evicts_any_key
 from binsync.sinks.protocol import Sink
 from binsync.source.binlog import Binlog
 from binsync.source.gtid import GtidSet
@@ -60,7 +65,9 @@ class Stream:
         self.rebuilder = Rebuilder(self.reader)
         outbox.resolve = self.rebuilder.resolve
         self.upkeep = Upkeep(self.reader)
-        outbox.complete = self.upkeep.complete
+        self.shared_entries = SharedEntries(self.reader)
+        outbox.complete, outbox.vet = self._complete, FailureWatch(self.reader).vet
+        self.restores = RestoreWatch(checkpoint, self.follower.logged, self._replan)
         # Jobs raise the clock. Until the stream is past all that a former leader may have sent, that could put
         # an older value over a newer.
         self.jobs_start_at = plan.as_of
@@ -68,13 +75,15 @@ class Stream:
         self.inherited = GtidSet() if checkpoint.settled else plan.as_of  # Covers what a former leader may have sent.
         self.is_idle, self.current_until = False, 0.0
         self.chores_at = self.planned_at = self.began_at = time.monotonic()
-        self.sink_is_current = False
+        self.sink_is_current = self.evicts = False
 
     def run(self, is_done: Callable[[Checkpoint, GtidSet], bool]) -> None:
         self.checkpoint.settled = False
         self._adopt(self.plan)
         self._open_sink()
-        take_requests(self.outbox, self.reconciler.footprints)
+        self.evicts = self._may_lose_data()
+        self._take_requests()
+        self.restores.step(self.plan, self.passed)
         addresses = source_of(self.plan.config, self.plan.lane).addresses
         with contextlib.ExitStack() as stack:
             self.binlog = stack.enter_context(contextlib.closing(Binlog(self.server, self.checkpoint.position)))
@@ -85,13 +94,25 @@ class Stream:
             log.info("following", source=str(self.server.session.address), gtids=self.checkpoint.position.gtids)
             self.activity.role, self.began_at = "leader", time.monotonic()
             self.upkeep.step()
-            busy, accounted = True, self.passed
+            busy, accounted = True, GtidSet() if self.restores.doubtful else self.passed
             while not is_done(self.checkpoint, accounted):
                 busy = self._turn(0 if busy else self._patience())
-                if not (self.outbox.batch.signals or self.outbox.batch.dirty):  # These become jobs only when sent.
+                if not self._may_hide_jobs():
                     accounted = self.passed
             self.checkpoint.settled = self.passed.covers(self.inherited)
             self.outbox.drain()
+
+    def _may_hide_jobs(self) -> bool:
+        """Some things become jobs only when their batch is sent, or when the stream has reached them."""
+        batch = self.outbox.batch
+        return bool(
+            batch.signals or batch.dirty or (batch.writes and self.plan.conflicts.shapes) or self.restores.doubtful
+        )
+
+    def _complete(self, batch: Batch) -> None:
+        if self.plan.conflicts.shapes:
+            self.shared_entries.settle(batch)
+        self.upkeep.complete(batch)
 
     def _patience(self) -> float:
         is_quiet = not self.outbox.unsaved and time.monotonic() - self.outbox.flushed_at > QUIET_AFTER
@@ -115,6 +136,7 @@ class Stream:
         self.is_idle, self.passed = not (entries or binlog.has_more), passed
         if not binlog.has_more:
             self.current_until = time.monotonic() + CURRENT_SECONDS
+        outbox.unsaved |= self.restores.step(self.plan, passed)
         if not self.sink_is_current:
             self._open_sink()
         if time.monotonic() >= self.chores_at:
@@ -175,16 +197,42 @@ class Stream:
         if self.sink.is_damaged(self.checkpoint):
             raise Outage("an index was deleted or restored")
         self.activity.attend(self.sink.state, now - self.began_at)
-        if self.plan.misfits and now - self.planned_at > REPLAN_SECONDS:
-            self._adopt(Plan(self.plan.config, self.plan.lane, self.server))
-            self._open_sink()
-        take_requests(self.outbox, self.reconciler.footprints)
+        evicted, self.evicts = self.evicts, self._may_lose_data()
+        if evicted != self.evicts or (self.plan.paused and now - self.planned_at > REPLAN_SECONDS):
+            self._review_holds()
+        self._take_requests()
+
+    def _may_lose_data(self) -> bool:
+        mirrors = any(rule.mirrored or rule.paused for rule in self.checkpoint.rules.values())
+        return mirrors and evicts_any_key(self.sink)
+
+    def _take_requests(self) -> None:
+        """Each is withdrawn only once its jobs are saved. It may confirm what a rule was held back for."""
+        if not (requests := requests_for(self.plan, self.sink)):
+            return
+        for request in requests:
+            accept(request, self.checkpoint, self.reconciler.footprints)
+        if self.plan.holds:
+            self._review_holds()
+        self.outbox.drain()
+        for request in requests:
+            self.sink.state.withdraw(request)
 
     def _schema_changed(self) -> None:
         touched = self.binlog.transactions.touched()
         if not self.plan.as_of.covers(touched):
             self.server.await_visible(touched)
-            self._adopt(Plan(self.plan.config, self.plan.lane, self.server))
+            self._replan()
+
+    def _replan(self) -> Plan:
+        self._adopt(Plan(self.plan.config, self.plan.lane, self.server, self.checkpoint, self.plan.holds))
+        return self.plan
+
+    def _review_holds(self) -> None:
+        plan = Plan(self.plan.config, self.plan.lane, self.server, self.checkpoint)
+        holds = current_holds(plan, self.sink, self.checkpoint, self.plan.holds)
+        self._adopt(Plan(plan.config, plan.lane, self.server, self.checkpoint, holds) if holds else plan)
+        self._open_sink()
 
     def _adopt(self, plan: Plan) -> None:
         self.plan, self.planned_at, self.sink_is_current = plan, time.monotonic(), False

@@ -34,7 +34,8 @@ class TableReader:
         return self.projections[table, rule]
 
     def projection_of(self, table: Table, bindings: Sequence[Binding]) -> Projection:
-        projection = Projection(table, bindings, self.stamp, self.plan.links_of(table.name))
+        links, conflicting = self.plan.links_of(table.name), self.plan.conflicts.writers
+        projection = Projection(table, bindings, self.stamp, links, conflicting=conflicting)
         self.assemblers[projection] = [
             Assembler(binding.joins, projection.positions, self.plan.references, readable=bool(binding.transform))
             for binding in projection.joined

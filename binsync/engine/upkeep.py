@@ -6,13 +6,14 @@ import structlog
 
 from binsync.batch import KEYSPACE, Batch
 from binsync.engine import agenda, purges
+from binsync.engine.holds import Held
 from binsync.engine.reading import Reader
 from binsync.engine.sparing import spare_data
+from binsync.engine.spellings import SpellingWatch
 from binsync.sinks.keystore import KeyStore
 
 AGAIN_SECONDS = 0.1
 ROOM_SECONDS = 1
-OLDEST_SERIAL = 1  # Whoever waited for the starved lane waits for its reconcile too.
 
 log = structlog.get_logger()
 
@@ -23,11 +24,14 @@ class Upkeep:
         self.store = self.outbox.sink if isinstance(self.outbox.sink, KeyStore) else None
         self.again_at = self.room_at = 0.0
         self.knows_starved = False
+        self.spelling: SpellingWatch | None = None
 
     def complete(self, batch: Batch) -> None:
         """Just before it is sent. The changes behind it must be visible."""
         if self.reader.census.shared and self.reader.census.recount(batch.writes[KEYSPACE]):
             self.checkpoint.read_at = str(self.outbox.server.executed())
+        if self.reader.census.givers and self.store and not self.checkpoint.starved:
+            self._watch_spellings(batch, self.store)
         if batch.stale or batch.signals:
             spare_data(batch, self.checkpoint)
         if batch.signals:
@@ -47,6 +51,15 @@ class Upkeep:
             self.outbox.unsaved = True
         return bool(job) or time.monotonic() >= self.again_at
 
+    def _watch_spellings(self, batch: Batch, store: KeyStore) -> None:
+        # A reconcile forgets what Redis has noted, and a new plan has other outputs.
+        if not self.spelling or self.spelling.census is not self.reader.census:
+            self.spelling = SpellingWatch(self.reader.census, store)
+        if (job := self.checkpoint.reconcile) and job.phase == "prepare":
+            self.spelling.noted.clear()
+        for rule, hold in self.spelling.split_sets(batch) if self.spelling.givers else ():
+            raise Held(rule, hold)
+
     def _starve(self, store: KeyStore) -> None:
         checkpoint = self.checkpoint
         if not self.knows_starved:
@@ -60,7 +73,9 @@ class Upkeep:
             self.outbox.await_flying()
             self._stop_copying()
             rules = [rule for rule in agenda.active_rules(checkpoint) if checkpoint.rules[rule].mirrored]
-            agenda.require_reconcile(checkpoint, rules, "Redis was full", first_start=True, serial=OLDEST_SERIAL)
+            agenda.require_reconcile(
+                checkpoint, rules, "Redis was full", spares_cache=True, serial=agenda.OLDEST_SERIAL
+            )
             checkpoint.starved = self.knows_starved = False
 
     def _stop_copying(self) -> None:

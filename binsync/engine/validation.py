@@ -9,7 +9,8 @@ from binsync.config.model import Config
 from binsync.engine import admission
 from binsync.engine.check import unanswered
 from binsync.engine.plan import Plan
-from binsync.errors import BinsyncError, Outage, Problem, Refused
+from binsync.engine.requests import addressed, requests_for
+from binsync.errors import BinsyncError, ConfigError, Outage, Problem, Refused
 from binsync.sinks.registry import open_sink
 from binsync.source.preflight import server_problems
 from binsync.source.server import connect
@@ -33,36 +34,54 @@ def validate_rules(config: Config, lanes: Sequence[str], request: Request | None
     with contextlib.closing(connect(source_of(config, lanes[0]).addresses)) as server:
         if server_problems(server.session):
             return  # Each lane reports them.
-        plans = [Plan(config, lane, server) for lane in lanes]
-    checkpoints = {}
+        plans = sorted((Plan(config, lane, server) for lane in lanes), key=lambda plan: plan.searches)
+        validate_fit(plans)
+        if len(plans) > 1:
+            validate_sinks(plans, request)
+
+
+def validate_fit(plans: Sequence[Plan]) -> None:
+    config, lanes, checkpoints = plans[0].config, [plan.lane for plan in plans], {}
     for lane in lanes if any(plan.misfits for plan in plans) else ():
         with contextlib.suppress(Outage), contextlib.closing(open_sink(config, lane)) as sink:
             checkpoints[lane] = sink.state.load().checkpoint
     # Behind a sink that doesn't answer, a misfit may be only a paused rule, which mustn't keep the others down.
     judged = [plan for plan in plans if plan.lane in checkpoints or not any(checkpoints.values())]
     admission.require_fit(judged, dict.fromkeys(lanes) | checkpoints)
-    if len(plans) > 1:
-        validate_first_start(sorted(plans, key=lambda plan: plan.searches), [request] if request else [])
 
 
-def validate_first_start(plans: Sequence[Plan], requests: Sequence[Request]) -> None:
-    """What one sink refuses then stops every lane. Once any lane has run, each depends on its own sink alone."""
+def validate_sinks(plans: Sequence[Plan], request: Request | None) -> None:
+    """What one sink refuses of a first start or of an edit stops every lane.
+
+    Otherwise each depends on its own sink alone, so no further one is asked once a lane is found that runs as it did.
+    """
     problems: list[Problem] = []
+    has_run = False
     for plan in plans:
         with contextlib.ExitStack() as stack:
             try:
                 sink = stack.enter_context(contextlib.closing(open_sink(plan.config, plan.lane)))
-                if sink.state.load().lease:
+                record = sink.state.load()
+                if record.lease and not (has_run or (record.checkpoint and plan.edited(record.checkpoint))):
                     return
-                problems += admission.sink_problems(sink)
-                admission.require_own(plan, sink, None, [*requests, *sink.state.requests()])
+                has_run |= bool(record.lease)
+                requests = requests_for(plan, sink) + ([addressed(request, plan.config, plan.lane)] if request else [])
+                admission.require_lasting(plan, sink, record.checkpoint)
+                problems += admission.harms(plan, sink, record, requests)
+                if not has_run:
+                    problems += admission.sink_problems(sink)
+                    admission.require_own(plan, sink, None, requests)
+            except ConfigError:
+                raise
             except Refused as error:
                 if sink.state.load().lease:  # Another process has started meanwhile.
                     return
                 problems += error.problems
             except Outage as error:
+                if has_run:
+                    continue
                 if not error.is_misconfigured:
                     return
                 problems.append(unanswered(plan.config.where("sinks", sink_of(plan.lane)), error))
     if problems:
-        raise Refused(problems)
+        raise Refused(dict.fromkeys(problems))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from binsync.config.model import Config
-from binsync.engine.goal import Goal, committed, locate, paused_rules
+from binsync.engine.goal import Goal, committed, failing_rules, locate, paused_rules
 from binsync.engine.leadership import is_dead
 from binsync.engine.replicas import is_down
 from binsync.errors import BinsyncError, Outage
@@ -20,8 +20,10 @@ UNATTENDED = "; no agent is running, so start `binsync run`"
 
 
 class Waiter:
-    def __init__(self, config: Config, lane: str, connect: Callable[[], Sink], gtids: GtidSet | None) -> None:
-        self.config, self.lane, self.connect = config, lane, connect
+    def __init__(
+        self, config: Config, lane: str, connect: Callable[[], Sink], gtids: GtidSet | None, awaits_failing: bool = True
+    ) -> None:
+        self.config, self.lane, self.connect, self.awaits_failing = config, lane, connect, awaits_failing
         self.goal = None if gtids is None else Goal(config, lane, gtids)
         self.asks_source, self.asked_at = gtids is None, time.monotonic()
         self.probes_at, self.is_unattended = 0.0, False
@@ -61,6 +63,9 @@ class Waiter:
         if self.sink.is_damaged(checkpoint):
             self.goal.serial = None
             return "an index was deleted or restored"
+        if self.awaits_failing and (reason := failing_rules(checkpoint)):
+            self.goal.serial = None  # A copy follows.
+            return reason
         self.sink.publish(checkpoint)
         if paused := paused_rules(checkpoint):
             raise paused

@@ -37,6 +37,7 @@ class BoundTemplate:
     pattern: str
     escaped: bool = False  # The default id of a composite key.
     wild: bool = False  # It gives a pattern, as wildcards.py describes them.
+    in_hexadecimal: tuple[str, ...] = ()  # The columns that it holds as their HEX or BIN_TO_UUID.
 
     @property
     def columns(self) -> list[str]:
@@ -116,17 +117,26 @@ class Binder:
         self.binding = Binding(name, table, is_pattern)
         self.identifying: dict[str, str] = {}  # Fields from which a column's value can be told.
 
-    def bind(self, sink: str, load: Loader, folder: str, find_links: LinkFinder = lambda *_: ()) -> Binding:
+    def bind(
+        self,
+        sink: str,
+        load: Loader,
+        folder: str,
+        find_links: LinkFinder = lambda *_: (),
+        spelled_by_table: bool = False,
+    ) -> Binding:
         binding, rule, texts = self.binding, self.rule, self.rule.fields or ()
         if rule.where:
             with located("where"):
                 binding.where = compile_condition(rule.where, self.table, self.dialect)
-        binding.fields, binding.all_fields = compile_fields(texts, self.table, self.dialect), "*" in texts
+        binding.fields = compile_fields(texts, self.table, self.dialect, spelled_by_table=spelled_by_table)
+        binding.all_fields = "*" in texts
         one_to_one = (compile_field(text, self.table, self.dialect) for text in texts if ONE_TO_ONE.match(text))
         self.identifying = {each.result.name: each.columns[0] for each in one_to_one if each.columns}
         # A member is made of the row alone, so a lane with only sets has no includes to follow.
         if not all(isinstance(output, SetOutput | ZsetOutput) for output in rule.to if output.sink == sink):
-            binding.joins = JoinBinder(load, self.dialect, find_links).bind(self.table, rule.include, binding.fields)
+            joiner = JoinBinder(load, self.dialect, find_links, spelled_by_table)
+            binding.joins = joiner.bind(self.table, rule.include, binding.fields)
         for number, output in enumerate(rule.to):
             if output.sink == sink:
                 self._add_output(number, output)
@@ -169,7 +179,8 @@ class Binder:
         template = general.fill(constants)
         values = tuple(map(self._value, template.names))
         forms = {name: form_of(value.result) for name, value in zip(template.names, values, strict=True)}
-        return BoundTemplate(template.texts, values, template.pattern(forms))
+        encoded = tuple(filter(None, (self.identifying.get(value.result.name) for value in values)))
+        return BoundTemplate(template.texts, values, template.pattern(forms), in_hexadecimal=encoded)
 
     def _value(self, name: str) -> Expression:
         fields = {each.result.name.lower(): each for each in self.binding.fields}

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from binsync.batch import STAMP
 from binsync.collation import Dialect
@@ -32,15 +33,27 @@ def located(*path: str | int) -> Iterator[None]:
         raise Misfit(str(error), path) from None
 
 
-def compile_fields(texts: Sequence[str], table: Table, dialect: Dialect, at: Path = ()) -> list[Expression]:
+def compile_fields(
+    texts: Sequence[str], table: Table, dialect: Dialect, at: Path = (), spelled_by_table: bool = False
+) -> list[Expression]:
     fields: list[Expression] = []
     for number, text in enumerate(texts):
         with located(*at, "fields", number):
             for sql in [column.name for column in table.columns] if text == "*" else [text]:
                 expression = compile_field(sql, table, dialect)
+                expression = expression if spelled_by_table else as_written(expression, sql)
                 require_free_name(expression.result.name, fields)
                 fields.append(expression)
     return fields
+
+
+def as_written(field: Expression, sql: str) -> Expression:
+    """A field has the rule's letter case, as in a SELECT, so that it keeps its name when the column's case changes."""
+    name, text = field.result.name, sql.rstrip("`) \t\r\n")
+    spelled = text[-len(name) :]
+    if spelled == name or spelled.lower() != name.lower() or "--" in text or "#" in text:
+        return field
+    return replace(field, result=replace(field.result, name=spelled))
 
 
 def require_free_name(name: str, fields: Sequence[Expression]) -> None:

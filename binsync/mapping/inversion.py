@@ -32,6 +32,8 @@ class Inverse:
                 self.places.setdefault(value.columns[0], at)
         keys = [key for key in (table.key, *table.unique_keys) if self.places.keys() >= set(key)]
         self.columns = max(keys, key=self._is_bare, default=())
+        # Equal for the tables of a pattern, which can then share their keys.
+        self.form = template.pattern, template.escaped, self.columns, tuple(self.places.items())
 
     def keys(self, names: Iterable[str]) -> list[Key]:
         """Values of `columns`. Raises Opaque."""
@@ -53,7 +55,8 @@ class Inverse:
     def _may_be_hexadecimal(self, column: str) -> bool:
         """Two expressions of one column can't be told apart here, and only one of them need identify it."""
         alone = sum(column in value.columns for value in self.template.values) == 1
-        return alone and self.table.column(column).kind is Kind.BINARY
+        kind = self.table.column(column).kind
+        return alone and (kind is Kind.BINARY or (kind is Kind.INTEGER and column in self.template.in_hexadecimal))
 
     def _values(self, column: str, parts: list[str]) -> list[str]:
         at = self.places[column]
@@ -62,6 +65,8 @@ class Inverse:
         digits = parts[at].replace("-", "").lower()
         if not HEXADECIMAL.fullmatch(digits):
             return []
+        if self.table.column(column).kind is Kind.INTEGER:  # HEX writes a negative one as unsigned.
+            return [str(int(digits, 16) - wrap) for wrap in (0, 1 << 64)] if 0 < len(digits) <= 16 else []
         return [digits, digits[12:16] + digits[8:12] + digits[:8] + digits[16:]]  # BIN_TO_UUID may swap time parts.
 
     def _parts(self, name: str) -> Iterator[list[str]]:

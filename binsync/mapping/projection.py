@@ -1,6 +1,6 @@
 """What the changes of one table's rows do to a sink. This is the hot path."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from binsync.mapping import rendering, structures
 from binsync.mapping.binding import Binding
 from binsync.mapping.references import Links, key_at
 from binsync.mapping.rendering import Renderer, Stamp
-from binsync.schema import Table
+from binsync.schema import Table, TableName
 from binsync.values import Change, Key, Row
 
 Image = Mapping[str, Any]  # Some of a row's columns.
@@ -53,7 +53,13 @@ class Projection:
     """
 
     def __init__(
-        self, table: Table, bindings: Sequence[Binding], stamp: Stamp, links: Links, also: Iterable[str] = ()
+        self,
+        table: Table,
+        bindings: Sequence[Binding],
+        stamp: Stamp,
+        links: Links,
+        also: Iterable[str] = (),
+        conflicting: Container[tuple[str, TableName]] = (),
     ) -> None:
         self.table = table
         stamped = any(output.target for binding in bindings for output in binding.documents)
@@ -108,6 +114,8 @@ class Projection:
         self.logged = [mirror for mirror in self.mirrors if not mirror.is_joined]
         self.rebuilt = [mirror for mirror in self.mirrors if mirror.is_joined]
         writers = {(mirror.target, mirror.rule) for mirror in self.logged}
+        self.contested = [mirror for mirror in self.mirrors if (mirror.rule, table.name) in conflicting]
+        self.transformed = {binding.name for binding in bindings if binding.transform and not binding.joins}
         self.shares_target = len({target for target, _ in writers}) < len(writers)
 
     def apply(self, changes: Sequence[Change], batch: Batch) -> None:
@@ -117,6 +125,8 @@ class Projection:
             feeder.note(changes, batch)
         for mirror in self.rebuilt:
             self._retire(mirror, changes, batch)
+        if self.contested:
+            self._note_moves(changes, batch)
         if not self.shares_target:
             for mirror in self.logged:
                 self._mirror(mirror, changes, batch)
@@ -138,16 +148,9 @@ class Projection:
 
     def copy(self, rows: Sequence[Row], batch: Batch) -> None:
         changes = [(None, row) for row in rows]
+        self._note_moves(changes, batch)
         for mirror in self.mirrors:
             self._mirror(mirror, changes, batch)
-
-    def is_kept_out(self, row: Row) -> bool:
-        return any(attempt(mirror.address, row) is None for mirror in self.mirrors)
-
-    def moves(self, old: Row, new: Row | None) -> bool:
-        """Whether the change may take an entry from the row."""
-        addresses = (each for mirror in self.mirrors for each in (mirror.address, mirror.any_address))
-        return new is None or any(attempt(address, old) != attempt(address, new) for address in addresses)
 
     def clear_left(self, changes: Sequence[Change], batch: Batch) -> None:
         """Delete the addresses that rows leave, even from outside `where`.
@@ -162,9 +165,11 @@ class Projection:
 
     def refresh(self, rows: Sequence[Row], batch: Batch) -> None:
         """Something that these rows include has changed."""
+        changes = [(None, row) for row in rows]
         for invalidator in self.invalidators:
-            invalidate(invalidator, [(None, row) for row in rows], batch)
-        self.copy(rows, batch)
+            invalidate(invalidator, changes, batch)
+        for mirror in self.mirrors:
+            self._mirror(mirror, changes, batch)
 
     def apply_partial(self, old: Image | None, new: Image | None, batch: Batch) -> tuple[Key | None, set[str]]:
         """Do what incomplete images allow. Returns the row to read again, and the rules that need a reconcile."""
@@ -185,6 +190,20 @@ class Projection:
                 clear_if_left(mirror, before, after if mirror.columns <= known else None, batch)
         wanted = any(mirror.rule not in blind for mirror in self.mirrors)
         return key_at(after, self.key_places) if wanted and after is not None else None, blind
+
+    def _note_moves(self, changes: Sequence[Change], batch: Batch) -> None:
+        for mirror in self.contested:
+            moved = []
+            for old, new in changes:
+                before, after = (None if row is None else self._entry(mirror, row, old, new) for row in (old, new))
+                if before != after:
+                    moved += [address for address in (before, after) if address is not None]
+            batch.moves[mirror.target].update(moved)
+
+    def _entry(self, mirror: Mirror, row: Row, old: Row | None, new: Row | None) -> Address:
+        """An update may also change whether a transform gives a document."""
+        is_dropped = old and new and mirror.rule in self.transformed and not attempt(mirror.document, row)
+        return None if is_dropped else attempt(mirror.address, row)
 
     def _mirror(self, mirror: Mirror, changes: Iterable[Change], batch: Batch) -> None:
         writes, address, document, compares = (

@@ -22,6 +22,7 @@ from binsync.mapping.binding import Binder, BoundTemplate, Documents, Invalidati
 from binsync.mapping.fields import located
 from binsync.mapping.joins.edges import has_column
 from binsync.mapping.joins.tree import parent_columns
+from binsync.mapping.spellings import respelled, spellers
 from binsync.mapping.templates import Template, form_of
 from binsync.schema import Kind
 
@@ -59,15 +60,23 @@ class RedisBinder(Binder):
         watched = watched and (*watched, *parent_columns(self.binding.joins))
         if isinstance(output, BumpOutput):
             with located("to", number, "bump"):
-                added.append(Invalidation((self._redis_key(output.bump),), watched, output, Form("bump", rule)))
+                key = self._redis_key(output.bump)
+            # A bump makes the counter, so it gets only the likeliest other spelling.
+            added.append(Invalidation(self._spellings(key)[:2], watched, output, Form("bump", rule)))
             return
         delay = round(1000 * (output.again_after or 0))
         with located("to", number, "invalidate"):
             wild = [each for each in output.invalidate if any("*" in text for text in Template.parse(each).texts)]
-            if exact := tuple(self._redis_key(each) for each in output.invalidate if each not in wild):
+            plain = [self._redis_key(each) for each in output.invalidate if each not in wild]
+            if exact := tuple(spelled for key in plain for spelled in self._spellings(key)):
                 added.append(Invalidation(exact, watched, output, Form("again", rule, delay) if delay else None))
             for key in map(self._wildcard, wild):
-                added.append(Invalidation((key,), watched, output, Form("wildcard", rule, delay, key.pattern)))
+                added.append(
+                    Invalidation(self._spellings(key), watched, output, Form("wildcard", rule, delay, key.pattern))
+                )
+
+    def _spellings(self, key: BoundTemplate) -> tuple[BoundTemplate, ...]:
+        return key, *(respelled(key, spell) for spell in spellers(key, self.table))
 
     def _watched(self, name: str) -> str:
         if not has_column(self.table, name):

@@ -43,6 +43,9 @@ class Contents(Protocol):
     def entries(self, rules: Collection[str], sample: int | None) -> Iterator[Page]:
         """All that a reconcile of these rules would rewrite or remove, or about `sample` for each. Some may repeat."""
 
+    def count(self, rule: str) -> int:
+        """Of the rule's `entries`. In a large sink it may be an estimate."""
+
 
 def document_mismatch(expected: bytes, found: bytes) -> Mismatch | None:
     """The slow comparison, for documents whose bytes differ."""

@@ -5,9 +5,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from binsync.batch import Address, Batch
+from binsync.batch import Address, Batch, Writes
 from binsync.checkpoint import Checkpoint, DeadLetter, Lease, Reconcile, Request
 from binsync.errors import Outage
+from binsync.forms import Form
 from binsync.schema import TableName
 from binsync.values import Key
 
@@ -15,6 +16,13 @@ from binsync.values import Key
 class StateChanged(Outage):
     def __init__(self) -> None:
         super().__init__("the stored state is not what this lane left: it was lost, restored or taken over")
+
+
+class MostlyRejected(Exception):
+    """The sink rejects nearly all of a batch's documents of these rules, and has deleted nothing yet."""
+
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        self.counts = counts
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class Commit:
     checkpoint: str
     clock: int
     earlier: Future[None] | None
+    asks_first: bool = False  # The write may raise MostlyRejected.
+    due: Collection[str] = ()  # Rules that are about to be copied. An entry whose new form is rejected stays till then.
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,8 @@ class Footprint:
     collections: Mapping[str, str] = field(default_factory=dict)  # Those of `mirrored` that are a "set" or a "zset".
     counters: Sequence[str] = ()
     streams: Sequence[str] = ()
+    lifetimes: Mapping[str, Form] = field(default_factory=dict)  # Those of `mirrored` that have a `ttl`.
+    field_names: frozenset[str] = frozenset()  # Of its documents; none if a transform decides them.
 
 
 Footprints = Mapping[str, Footprint]
@@ -113,6 +125,12 @@ class Sink(Protocol):
         """Shut former leaders out, and make what is missing. Returns the rules whose data can't be trusted."""
 
     def write(self, batch: Batch, commit: Commit) -> None: ...
+
+    def rejections(self, target: str, writes: Writes, checkpoint: Checkpoint) -> dict[Address, str]:
+        """Those that a write would reject, each with a reason that quotes no value. It writes none of them."""
+
+    def taken(self, target: str, addresses: Sequence[Address], job: Reconcile | None) -> list[Address]:
+        """Those that hold an entry, apart from any that the job has yet to write again."""
 
     def prepare(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
         """One short step before the copy; true after the last. It adds to the job the rules that must share it."""

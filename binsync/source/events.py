@@ -82,6 +82,7 @@ class Statement:
     database: str
     collation_id: int  # The client's, in whose character set the text is.
     sql_mode: int
+    seconds: tuple[int, int] = (0, 0)  # When it began, and when it ended on this server.
 
 
 def statement(event: bytes) -> Statement:
@@ -99,6 +100,7 @@ def statement(event: bytes) -> Statement:
         database=event[name_at : name_at + name_size].decode(),
         collation_id=int.from_bytes(values.get(CHARSETS, b"")[:2], "little"),
         sql_mode=int.from_bytes(values.get(SQL_MODE, b""), "little"),
+        seconds=(began := HEADER.unpack_from(event)[0], began + int.from_bytes(event[23:27], "little", signed=True)),
     )
 
 

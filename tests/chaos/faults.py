@@ -15,12 +15,24 @@ from tests.agent import kill
 from tests.chaos.oracle import MIRRORS
 from tests.chaos.other_writers import meddle
 from tests.chaos.redis_groups import fail_over_cluster, fail_over_sentinel, move_slots
-from tests.chaos.schema import DATABASE, SINKS
+from tests.chaos.schema import DATABASE, GROUPS, SINKS
+from tests.chaos.strangers import evict, run_from_clone
 from tests.faults import eventually
 
 PAST_THE_TIMEOUTS = 12  # Of a lease, and of a silent connection.
 PATIENCE = 300  # On a loaded machine, an OpenSearch that has just started holds a lane up for over a minute.
 MYSQL_LINKS, SERVERS = ("mysql 0", "mysql 1"), ("primary", "replica")
+EVERYTHING = (
+    *SERVERS,
+    "agents",
+    "mysql links",
+    "redis",
+    "redis link",
+    *GROUPS,
+    "search",
+    "search link",
+    "search front",
+)
 BUSY_KEYS, CHECKPOINTS = ("items:*", "*-page:*", "items:*", "counters:*"), ("binsync:*:state",)
 
 
@@ -222,5 +234,7 @@ FAULTS = [
     Fault("search answers 429 or 503", 60, ("search front",), overload_search),
     Fault("search killed", 1.5, ("search",), partial(restart_server, "search", "kill")),
     Fault("another writer", 40, (*SERVERS, "search"), meddle),
+    Fault("redis evicts", 8, ("redis", "redis link", "agents", *SERVERS, "mysql links"), evict, True),
+    Fault("an agent is started on a clone", 4, EVERYTHING, run_from_clone),
     Fault("index deleted", 25, ("search",), delete_index, True),
 ]

@@ -90,14 +90,14 @@ class Stage(contextlib.ExitStack):
             + "?ssl-mode=disabled"
             for place, server in enumerate(self.servers)
         ]
-        sinks = {
+        self.sinks = {
             "cache": {"redis": f"redis://{HOST}:{self.links['redis'].port}/0"},
             "search": {"opensearch": f"http://{HOST}:{self.links['search'].port}"},
             "sentinel": {"redis": self.sentinel.url},
             "cluster": {"redis": "redis://" + ",".join(f"{HOST}:{server.port}" for server in self.cluster.servers)},
         }
         folder.mkdir()
-        agent = Agent(folder, "chaos", urls, None).configure(RULES, sinks=sinks)
+        agent = Agent(folder, "chaos", urls, None).configure(RULES, sinks=self.sinks)
         self.callback(agent.close)
         agent.start()
         return agent

@@ -258,7 +258,7 @@ def test_a_full_redis_is_still_invalidated_keeps_nothing_stale_and_is_refilled(d
     assert [entry["op"] for entry in entries(redis, "log")] == ["update", "update"]
 
     redis.config_set("maxmemory-policy", "allkeys-lru")
-    assert "would come back partial" in agent.once(status=2).stderr
+    assert "would come back partial" in agent.once(status=1).stderr
 
 
 def test_outputs_that_could_not_work_are_refused_with_their_fix(db, agent):

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from tests.agent import documents, keys
 from tests.engine.oracle import mirror, reconciled, scaled
+from tests.scenes import write_module
 
 BOTH = [{"sink": "search", "index": "t"}, {"sink": "cache", "string": "t:{id}"}]
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, word VARCHAR(20)); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
@@ -20,10 +21,6 @@ def shape(document):
     odd = {"skip": None, "list": [], "set": {"a": {1}}, "nan": {"a": decimal.Decimal("NaN")}, "stamp": {"_binsync": 1}}
     return odd.get(word, {"letters": collections.Counter(word)})
 """
-
-
-def write_module(agent, name, source):
-    (agent.file.parent / f"{name}.py").write_text(source)
 
 
 def test_it_sees_the_same_plain_types_from_a_select_and_from_the_log(db, agent, redis_server):

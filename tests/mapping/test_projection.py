@@ -2,7 +2,6 @@ import json
 import random
 
 from binsync.batch import FAILED, Batch
-from binsync.mapping.rivals import MOST_TABLES, rivals_by_table
 from tests.mapping.bound import applied, bind, number, project, table, text
 
 TABLE = table(text("slug"), number("n", size=8), number("views"), unique=[("slug",)])
@@ -92,14 +91,3 @@ def test_a_partial_image_blinds_only_the_rules_whose_old_key_it_hides():
     assert projection.apply_partial({"id": 1}, {"id": 2}, batch) == (("2",), {"by slug"})
     assert (batch.writes[""], batch.stale) == ({"t:1": None}, {"c:1", "c:2"})
     assert projection.apply_partial(None, {"id": 3}, batch) == (("3",), set())
-
-
-def test_tables_are_rivals_only_where_their_rows_can_have_one_key():
-    def rivals(template, count):
-        return rivals_by_table(bind(table(name=f"t{n}"), {"string": template}) for n in range(count))
-
-    assert {name.table: [each.table.table for each in found] for name, found in rivals("k:{id}", 2).items()} == {
-        "t0": ["t1"],
-        "t1": ["t0"],
-    }
-    assert rivals("{_table}:{id}", 2) == rivals("k:{id}", 1) == rivals("k:{id}", MOST_TABLES + 1) == {}

@@ -33,11 +33,11 @@ class Activity:
         self.outages += not self.is_waiting
         self.is_waiting, self.writes_at_outage = True, self.tally.writes
 
-    def stand_by(self) -> None:
+    def stand_by(self, is_waiting: bool = False) -> None:
         """Dead letters are the leader's to count."""
         if self.role != "standby":
             self.letters = Letters(self.letters.rules)
-        self.role, self.is_waiting = "standby", False
+        self.role, self.is_waiting = "standby", is_waiting
         self.turns += 1
 
     def step_down(self) -> Checkpoint | None:

@@ -6,21 +6,24 @@ read. So the round also reads the binlog from its start to its end, and trusts n
 """
 
 import contextlib
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from binsync.batch import FAILED, Address, Batch
-from binsync.checkpoint import Position
-from binsync.engine.admission import unknown_rules
-from binsync.engine.expectation import Expectation
+from binsync.checkpoint import Checkpoint, Position
+from binsync.engine.expectation import Claim, Expectation
 from binsync.engine.follower import Follower
+from binsync.engine.footprints import rule_states
 from binsync.engine.leadership import Candidate
+from binsync.engine.outbox import Outbox
 from binsync.engine.plan import Plan
 from binsync.engine.verification.ledger import Ledger, Suspect
 from binsync.engine.verification.report import Finding
 from binsync.engine.waiting import FIRST_POLL, LAST_POLL, Waiter
 from binsync.errors import BinsyncError, Outage
+from binsync.mapping.rendering import Stamp
 from binsync.sinks.contents import MISSING, ORPHANED, Contents, Mismatch
 from binsync.sinks.protocol import Sink
 from binsync.source.binlog import Binlog
@@ -30,6 +33,7 @@ ROUNDS = 6
 STREAK_IN_DOUBT = 4  # Equal looks that stand in for the binlog, where rows changed without events of their own.
 PATIENCE = 90  # Seconds without progress from an agent that is alive. A rule may rest for 60 between reconciles.
 LOG_WAIT = 0.1
+DISPLACED = Mismatch("missing", note="another row gives the same entry")
 
 
 def look(expectation: Expectation, contents: Contents, rules: Collection[str], suspects: Sequence[Suspect]) -> None:
@@ -40,18 +44,26 @@ def look(expectation: Expectation, contents: Contents, rules: Collection[str], s
     for target, own in by_target.items():
         bodies: dict[Address, int] = {}
         findings: dict[Address, list[Finding]] = defaultdict(list)
-        for claims in expectation.claims(target, own):
-            bodies |= {claim.address: hash(claim.body) for claim in claims}
-            claims = [claim for claim in claims if claim.binding.name in rules]
+        # An entry that several rows give is compared with each of them in turn.
+        turns: list[dict[Address, Claim]] = []
+        for claim in itertools.chain.from_iterable(expectation.claims(target, own)):
+            if not (turn := next((each for each in turns if each.get(claim.address, claim).row == claim.row), None)):
+                turns.append(turn := {})
+            turn[claim.address], bodies[claim.address] = claim, hash(claim.body)
+        shared, held = turns[1].keys() if turns[1:] else (), set()
+        for turn in turns:
+            claims = [claim for claim in turn.values() if claim.binding.name in rules]
             expected = {claim.address: claim.body for claim in claims if claim.body != FAILED}
             mismatches = contents.compare(target, expected) if expected else {}
             for claim in claims:
-                failed, binding = claim.body == FAILED, claim.binding
-                if mismatch := MISSING if failed else mismatches.get(claim.address):
-                    found = Finding(
-                        binding.name, target, claim.address, mismatch, binding.table.name, claim.key, failed
-                    )
-                    findings[claim.address] += [found] * (found not in findings[claim.address])
+                address, failed = claim.address, claim.body == FAILED
+                mismatch = MISSING if failed else mismatches.get(address)
+                if address in shared and (mismatch or address in held):
+                    mismatch = DISPLACED
+                if mismatch:
+                    findings[address].append(Finding(claim.binding.name, target, address, mismatch, *claim.row, failed))
+                else:
+                    held.add(address)
         for address in contents.present(target, [address for address in own if address not in bodies]):
             findings[address].append(Finding(own[address].rule, target, address, ORPHANED))
         for address, suspect in own.items():
@@ -66,7 +78,7 @@ def state_of(body_hash: int | None, mismatches: Sequence[Mismatch]) -> int:
 
 def await_lane(plan: Plan, sink: Sink, on_wait: Callable[[str], None]) -> str:
     """Until it has applied all that the plan has seen committed. Returns why it won't; empty once it has."""
-    waiter, onlooker = Waiter(plan.config, plan.lane, lambda: sink, plan.as_of), Candidate()
+    waiter, onlooker = Waiter(plan.config, plan.lane, lambda: sink, plan.as_of, awaits_failing=False), Candidate()
     progress: object = None
     progress_at, pause = time.monotonic(), FIRST_POLL
     while True:
@@ -82,7 +94,7 @@ def await_lane(plan: Plan, sink: Sink, on_wait: Callable[[str], None]) -> str:
             return ""
         if onlooker.may_lead(record):
             return f"no agent is running, and {reason}" if checkpoint else reason
-        if checkpoint and unknown_rules(plan, checkpoint):
+        if checkpoint and plan.edited(checkpoint):
             return reason
         if progress != (reached := (reason, checkpoint and checkpoint.position.offset)):
             progress, progress_at = reached, time.monotonic()
@@ -93,12 +105,13 @@ def await_lane(plan: Plan, sink: Sink, on_wait: Callable[[str], None]) -> str:
         pause = min(pause * 1.3, LAST_POLL)
 
 
-def unsettle_written(expectation: Expectation, ledger: Ledger) -> bool:
+def unsettle_written(plan: Plan, sink: Sink, ledger: Ledger) -> bool:
     """Find the entries that were written since the plan was made. True if the log may not name them all."""
-    plan, reader = expectation.plan, expectation.reader
-    in_doubt, outbox = False, reader.outbox
-    follower, jobs = Follower(plan, outbox, reader.stamp, replan=lambda: None), outbox.checkpoint
-    for entries in logged_since(expectation):
+    # The follower works through an outbox. This one is never flushed, and its checkpoint never saved.
+    jobs = Checkpoint(server=plan.server.id, position=Position(gtids=str(plan.as_of)), rules=rule_states(plan))
+    in_doubt, outbox = False, Outbox(sink, plan.server, jobs)
+    follower = Follower(plan, outbox, Stamp(plan.config.name), replan=lambda: None)
+    for entries in logged_since(plan):
         follower.apply(entries)
         for target, writes in outbox.batch.writes.items():
             ledger.unsettle(target, writes)
@@ -107,8 +120,8 @@ def unsettle_written(expectation: Expectation, ledger: Ledger) -> bool:
     return in_doubt
 
 
-def logged_since(expectation: Expectation) -> Iterator[list[Entry]]:
-    server, start = expectation.server, expectation.plan.as_of
+def logged_since(plan: Plan) -> Iterator[list[Entry]]:
+    server, start = plan.server, plan.as_of
     if start.covers(end := server.executed()):
         return
     with contextlib.closing(Binlog(server, Position(gtids=str(start)))) as binlog:

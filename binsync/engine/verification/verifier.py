@@ -6,17 +6,17 @@ import sqlite3
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from typing import Protocol
 
 from binsync.batch import Address
 from binsync.checkpoint import Checkpoint
 from binsync.config.lanes import source_of
 from binsync.config.model import Config, Invalidating
-from binsync.engine import admission, history
+from binsync.engine import admission, history, identity
 from binsync.engine.check import is_unrelated
+from binsync.engine.contents import open_contents
 from binsync.engine.expectation import Expectation
-from binsync.engine.footprints import footprint
+from binsync.engine.holds import current_holds
 from binsync.engine.plan import Plan
 from binsync.engine.sampling import sample_rows
 from binsync.engine.verification import confirmation
@@ -24,7 +24,7 @@ from binsync.engine.verification.ledger import Ledger, Suspect
 from binsync.engine.verification.report import Finding, LaneReport, RuleReport
 from binsync.errors import BinsyncError, Outage, Refused
 from binsync.mapping.binding import Binding
-from binsync.sinks.contents import MISSING, Contents
+from binsync.sinks.contents import MISSING
 from binsync.sinks.protocol import Sink
 from binsync.sinks.registry import open_sink
 from binsync.source.reads import estimate_rows
@@ -51,11 +51,15 @@ def verify_lane(
             server = stack.enter_context(contextlib.closing(connect(source_of(config, lane).addresses, *followed)))
             if checkpoint and is_unrelated(checkpoint, server):  # A repair would replace the data with a stranger's.
                 raise Refused([admission.unrelated_history(server)])
-            plan = Plan(config, lane, server)
+            plan = Plan(config, lane, server, checkpoint)
+            if checkpoint and (moved := identity.move(plan, checkpoint)):
+                raise Refused([identity.refused_move(plan, moved.cause, "binsync resync")])
+            if holds := current_holds(plan, sink, checkpoint, {}):
+                plan = Plan(config, lane, server, checkpoint, holds)
             admission.require_fit([plan], {lane: checkpoint})
             report.rules = [rule_report(plan, name) for name in plan.rules if rules is None or name in rules]
             ledger = stack.enter_context(contextlib.closing(Ledger()))
-            Verifier(Expectation(plan, server, sink), sink, checkpoint, ledger, report, progress).run(sample)
+            Verifier(Expectation(plan), sink, checkpoint, ledger, report, progress).run(sample)
     except Outage as error:
         report.error = str(error)
     except sqlite3.OperationalError as error:
@@ -75,28 +79,8 @@ def rule_report(plan: Plan, name: str) -> RuleReport:
         name,
         compared=any(binding.documents for binding in plan.bindings.get(name, ())),
         invalidates=any(isinstance(output, Invalidating) for output in outputs),
-        paused=str(plan.misfits.get(name, "")),
+        paused=str(plan.paused.get(name, "")),
     )
-
-
-def open_contents(sink: Sink, plan: Plan, checkpoint: Checkpoint | None) -> Contents:
-    """Each client library is imported only where it is used."""
-    stored = checkpoint.rules if checkpoint else {}
-    footprints = {rule: footprint(plan, rule) for rule in plan.bindings}
-    if plan.searches:
-        from binsync.sinks.opensearch.contents import SearchContents
-        from binsync.sinks.opensearch.sink import OpenSearch
-
-        assert isinstance(sink, OpenSearch)
-        return SearchContents(sink.indices, plan.config.name, footprints, stored)
-    from binsync.sinks.redis.contents import RedisContents
-    from binsync.sinks.redis.sink import Redis
-
-    assert isinstance(sink, Redis)
-    for rule in footprints.keys() & stored.keys():  # Keys of an earlier template or table are still the rule's.
-        footprints[rule] = replace(footprints[rule], mirrored=[*footprints[rule].mirrored, *stored[rule].mirrored])
-    spared = [pattern for rule in plan.misfits.keys() & stored.keys() for pattern in stored[rule].mirrored]
-    return RedisContents(sink.client, footprints, spared)
 
 
 class Verifier:
@@ -111,7 +95,8 @@ class Verifier:
     ) -> None:
         self.expectation, self.sink, self.ledger = expectation, sink, ledger
         self.report, self.progress = report, progress
-        self.contents = open_contents(sink, expectation.plan, checkpoint)
+        self.contents = open_contents(sink, expectation.plan, checkpoint.rules if checkpoint else {})
+        self.checkpoint = checkpoint
         self.rules = {each.rule: each for each in report.rules if each.compared}
 
     def run(self, sample: int | None) -> None:
@@ -132,6 +117,7 @@ class Verifier:
                     self._record(Finding(rule, target, address, MISSING, binding.table.name, letter.key, True))
                 for target, writes in batch.writes.items():
                     self.ledger.see(target, writes)
+                    self.ledger.keep(Suspect(rule, target, at) for at, rows in batch.moves[target].items() if rows > 1)
                     if expected := {address: body for address, body in writes.items() if body}:
                         flying.append(pool.submit(self._suspects, rule, target, expected))
                     while len(flying) > self.sink.in_flight:
@@ -181,17 +167,17 @@ class Verifier:
             if not (count := self.ledger.suspect_count()):
                 return
             # DDL may have changed what the rows give.
-            server, earlier = self.expectation.server, self.expectation.plan
-            plan = Plan(earlier.config, earlier.lane, server)
-            if paused := sorted(plan.misfits.keys() & self.rules.keys()):
-                raise Outage(f"the table of rule `{paused[0]}` changed meanwhile: {plan.misfits[paused[0]]}")
-            self.expectation = Expectation(plan, server, self.sink)
+            earlier = self.expectation.plan
+            plan = Plan(earlier.config, earlier.lane, earlier.server, self.checkpoint, earlier.holds)
+            if paused := sorted(plan.paused.keys() & self.rules.keys()):
+                raise Outage(f"the table of rule `{paused[0]}` changed meanwhile: {plan.paused[paused[0]]}")
+            self.expectation = Expectation(plan)
             self.report.unconfirmed = confirmation.await_lane(plan, self.sink, self.progress.wait)
             self._look_again(count)
             if self.report.unconfirmed:
                 self._report(least_streak=0)
             elif self.ledger.suspect_count():
-                in_doubt = confirmation.unsettle_written(self.expectation, self.ledger)
+                in_doubt = confirmation.unsettle_written(plan, self.sink, self.ledger)
                 self._report(confirmation.STREAK_IN_DOUBT if in_doubt else 1)
         self.report.unsettled = self.ledger.suspect_count()
 

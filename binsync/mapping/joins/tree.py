@@ -63,6 +63,7 @@ class JoinBinder:
     load: Loader
     dialect: Dialect
     find_links: LinkFinder
+    spelled_by_table: bool = False
 
     def bind(
         self, parent: Table, includes: Mapping[str, Include], beside: Sequence[Expression], at: Path = ()
@@ -90,7 +91,8 @@ class JoinBinder:
                     self._refuse_if_linked(parent, table)
                 edges = (edge_between(parent, table, include.join, "join", self.dialect),)
         shows_nothing = not (include.fields or include.value or include.include or include.count)
-        fields = compile_fields(["*"] if shows_nothing else include.fields or (), table, self.dialect, at)
+        texts = ["*"] if shows_nothing else include.fields or ()
+        fields = compile_fields(texts, table, self.dialect, at, self.spelled_by_table)
         key = self._bare(include.key, table, (*at, "key"))
         with located(*at, "key"):
             if key and key.result.kind in UNFIT_FOR_KEYS:

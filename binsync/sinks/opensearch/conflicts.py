@@ -4,13 +4,13 @@ A version can't tell the two apart, since each write by another system raises it
 This runs only once the earlier batches are done, and before a later one deletes anything.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from binsync.batch import STAMP, Address, Batch, Writes, entry_name
 from binsync.sinks.opensearch.bulk import Bulk
-from binsync.sinks.opensearch.client import PAGE, Json, SearchError
-from binsync.sinks.opensearch.documents import address_json, address_of, delete_form, put_form, with_clock
+from binsync.sinks.opensearch.client import Json, SearchError
+from binsync.sinks.opensearch.documents import address_json, address_of, delete_form, look_up, put_form, with_clock
 from binsync.sinks.opensearch.state import SearchState
 
 ROUNDS = 200  # Then the lane reports an outage, and goes on trying from its checkpoint.
@@ -47,7 +47,7 @@ class Conflicts:
 
     def _round(self, writes: Writes) -> Writes:
         """Those that lost a race."""
-        found = dict(zip(writes, self._read(list(writes)), strict=True))
+        found = dict(zip(writes, look_up(self.client, self.index, list(writes), "owner", "clock"), strict=True))
         # A deleted document has no stamp. Only a former leader can have deleted it at a later clock.
         buried = any(document and not found[address]["found"] for address, document in writes.items())
         deleted_later = self.state.deleted_after(self.name, self.clock) if buried else set()
@@ -92,16 +92,6 @@ class Conflicts:
             case {"owner": str(owner), "clock": int(clock)} if owner.startswith(f"{self.state.deployment}/"):
                 return clock
         return -1
-
-    def _read(self, addresses: Sequence[Address]) -> Iterator[Json]:
-        for first in range(0, len(addresses), PAGE):
-            body = b'{"docs":[{"_id":%b}]}' % b'},{"_id":'.join(map(address_json, addresses[first : first + PAGE]))
-            members = f"{STAMP}.owner,{STAMP}.clock"
-            reply = self.client.call("POST", self.index, "_mget", body=body, _source=members, preference="_primary")
-            for found in reply["docs"]:
-                if "error" in found:
-                    raise SearchError(self.client.name, 0, f"can't read from `{self.index}`", found["error"]["type"])
-                yield found
 
     def _restore_versions(self, writes: Sequence[Write]) -> None:
         puts = [put_form(clock) % (address_json(at), document[:-2]) for at, document, clock in writes if document]

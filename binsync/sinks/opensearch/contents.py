@@ -65,16 +65,26 @@ class SearchContents:
         return list(self._get(target, addresses, with_source=False))
 
     def entries(self, rules: Collection[str], sample: int | None) -> Iterator[Page]:
-        nobodys = {"bool": {"must_not": {"terms": {f"{STAMP}.owner": self.owners}}}}
         for rule in rules:
-            query: Json = {"bool": {"should": [{"term": {f"{STAMP}.owner": f"{self.deployment}/{rule}"}}, nobodys]}}
-            for name in self.footprints[rule].indices:
-                if not self.client.identities([index := self._own_part(name)]):
-                    continue
-                self.client.refresh(index)
+            for name, index, query in self._searches(rule):
                 chosen = query if sample is None else self._thinned(index, query, sample)
                 for hits in self.client.scroll(index, {"query": chosen, "size": 5 * PAGE, "_source": False}):
                     yield rule, name, list(map(address_of, hits))
+
+    def count(self, rule: str) -> int:
+        return sum(self._count(index, query) for _, index, query in self._searches(rule))
+
+    def _searches(self, rule: str) -> Iterator[tuple[str, str, Json]]:
+        """For each of the rule's indices that exists: its name, our part of it, and the query for the entries."""
+        nobodys = {"bool": {"must_not": {"terms": {f"{STAMP}.owner": self.owners}}}}
+        query: Json = {"bool": {"should": [{"term": {f"{STAMP}.owner": f"{self.deployment}/{rule}"}}, nobodys]}}
+        for name in self.footprints[rule].indices:
+            if self.client.identities([index := self._own_part(name)]):
+                self.client.refresh(index)
+                yield name, index, query
+
+    def _count(self, index: str, query: Json) -> int:
+        return int(self.client.call("POST", index, "_count", body={"query": query})["count"])
 
     def _own_part(self, name: str) -> str:
         """A shard that has no index behind the name gets one that doesn't exist."""
@@ -84,7 +94,7 @@ class SearchContents:
         return next((each for each in self.indices.behind(name) if naming.is_own(name, each)), naming.new(name))
 
     def _thinned(self, index: str, query: Json, sample: int) -> Json:
-        count = self.client.call("POST", index, "_count", body={"query": query})["count"]
+        count = self._count(index, query)
         if count <= sample:
             return query
         lot = {"random_score": {}, "boost_mode": "replace", "min_score": 1 - sample / count}

@@ -5,16 +5,16 @@ that point of the log, however it was cut into batches. So batches may overlap, 
 The writes that the server refuses for their version are left to conflicts.py.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import orjson
 
-from binsync.batch import Address, Writes, entry_name
+from binsync.batch import STAMP, Address, Writes, entry_name
 from binsync.checkpoint import DeadLetter
 from binsync.sinks.opensearch.aliases import WriteAliases
 from binsync.sinks.opensearch.bulk import Bulk
-from binsync.sinks.opensearch.client import Client, Json, SearchError
+from binsync.sinks.opensearch.client import PAGE, Client, Json, SearchError
 
 LONGEST_ID = 512
 BAD_ID = f"a document's id must have 1 to {LONGEST_ID} bytes"
@@ -87,12 +87,31 @@ def address_of(hit: Json) -> Address:
     return (hit["_id"], hit["_routing"]) if "_routing" in hit else hit["_id"]
 
 
-def letter_for(name: str, address: Address, document: bytes | None, reason: str) -> DeadLetter:
-    """The stamp is a document's last member. The rest may hold numbers that orjson can't read back."""
+def look_up(client: Client, index: str, addresses: Sequence[Address], *members: str) -> Iterator[Json]:
+    """What the index holds under each address now, with these members of its stamp."""
+    for first in range(0, len(addresses), PAGE):
+        body = b'{"docs":[{"_id":%b}]}' % b'},{"_id":'.join(map(address_json, addresses[first : first + PAGE]))
+        wanted = ",".join(f"{STAMP}.{member}" for member in members)
+        for found in client.call("POST", index, "_mget", body=body, _source=wanted, preference="_primary")["docs"]:
+            if "error" in found:
+                raise SearchError(client.name, 0, f"can't read from `{index}`", found["error"]["type"])
+            yield found
+
+
+def stamp_of(document: bytes | None) -> Json:
+    """It is a document's last member. The rest may hold numbers that orjson can't read back."""
     assert document
-    stamp = orjson.loads(b"{" + document[document.rindex(b'"_binsync":{"owner":') :])["_binsync"]
+    return dict(orjson.loads(b"{" + document[document.rindex(b'"_binsync":{"owner":') :])["_binsync"])
+
+
+def rule_of(document: bytes | None) -> str:
+    return str(stamp_of(document)["owner"]).partition("/")[2]
+
+
+def letter_for(name: str, address: Address, document: bytes | None, reason: str) -> DeadLetter:
+    stamp = stamp_of(document)
     return DeadLetter(
-        rule=stamp["owner"].partition("/")[2],
+        rule=rule_of(document),
         table=stamp.get("table"),
         key=stamp["key"],
         target=name,

@@ -57,10 +57,12 @@ class Sweep:
             if not hits:
                 continue
             if highest := self._delete(name, index, hits, job.epoch):  # Our copy has yielded to these, too.
-                checkpoint.clock, checkpoint.due = max(checkpoint.clock, highest), job.causes | checkpoint.due
+                checkpoint.clock = max(checkpoint.clock, highest)
+                checkpoint.make_due(job.causes)
             return bool(highest)
         built = {n: d for rule in job.causes for n, d in footprints[rule].indices.items() if self.current[n].building}
-        return self._switch(built, old, job.epoch)
+        paused = [f"{self.deployment}/{name}" for name, rule in checkpoint.rules.items() if rule.paused]
+        return self._switch(built, old, job.epoch, paused)
 
     def _delete(self, name: str, index: str, hits: Iterable[Json], epoch: int) -> int:
         """The highest clock of those that stay because they seem to be later writes of ours; else 0."""
@@ -68,12 +70,15 @@ class Sweep:
         conflicts.overrule(delete(self.client, index, map(address_of, hits), epoch))
         return conflicts.yielded_to
 
-    def _switch(self, built: dict[str, Json], old: Json, epoch: int) -> bool:
+    def _switch(self, built: dict[str, Json], old: Json, epoch: int, paused: list[str]) -> bool:
         if not all(self.indices.finish_loading(self.current[name], definition) for name, definition in built.items()):
             return False
         for name, state in [(name, self.current[name]) for name in built]:
             rejected = (letter.entry for letter in self.state.letters() if letter.target == name)
             state.would_lose = sum(1 for _ in self.indices.present(state.live, rejected)) if state.live else 0
+            if state.live and paused:  # Their documents are not in the new index.
+                theirs = {"query": {"terms": {"_binsync.owner": paused}}}
+                state.would_lose += self.client.call("POST", state.live, "_count", body=theirs)["count"]
             if not state.would_lose:
                 self.current[name] = self.indices.switch(name, state)
                 continue
@@ -87,4 +92,4 @@ class Sweep:
 def is_redone(index: str, job: Reconcile, footprints: Footprints) -> bool:
     """Whether each of its rules is new, edited or resynced. Only then do a removed or renamed rule's documents go."""
     causes = [job.causes.get(rule) for rule, footprint in footprints.items() if index in footprint.indices]
-    return all(cause and (cause.first_start or cause.reason == "resync") for cause in causes)
+    return all(cause and (cause.first_start or cause.is_asked) for cause in causes)

@@ -1,19 +1,21 @@
 """OpenSearch as a sink: what stands in its way, and each batch's way to the live index and to one being built."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from binsync.batch import Address, Batch, Writes
 from binsync.checkpoint import Checkpoint, DeadLetter, IndexState, Reconcile
 from binsync.config.lanes import shard_of
 from binsync.schema import TableName
-from binsync.sinks.opensearch import reconciling
+from binsync.sinks.opensearch import probes, reconciling
+from binsync.sinks.opensearch.aliases import aliases_of
 from binsync.sinks.opensearch.client import PAGE, Client, Json
 from binsync.sinks.opensearch.conflicts import Conflicts, Flying
-from binsync.sinks.opensearch.documents import Refusals, address_of, delete, letter_for, put
+from binsync.sinks.opensearch.documents import Refusals, address_of, delete, letter_for, put, rule_of
 from binsync.sinks.opensearch.indices import Indices, bad_definition
 from binsync.sinks.opensearch.naming import Naming
 from binsync.sinks.opensearch.state import SearchState
-from binsync.sinks.protocol import Commit, Footprints, Referrer
+from binsync.sinks.protocol import Commit, Footprints, MostlyRejected, Referrer
 
 OLDEST_VERSION = (2, 19)
 CLOSED = "index.verified_before_close"
@@ -118,16 +120,28 @@ class OpenSearch:
             # The server forgets a delete after a minute, and an older write that is still being retried would undo it.
             if commit.earlier:
                 commit.earlier.result()
+            if commit.asks_first:
+                self._ask_first(batch, refusals, commit)
             letters = batch.letters()
             for name, writes in batch.writes.items():
-                letters += self._finish(name, writes, refusals[name], commit.clock)
+                letters += self._finish(name, writes, refusals[name], commit)
         finally:
             del self.flying[id(batch)]
         self.state.file_letters(batch, letters, commit.clock)
         self.state.save(checkpoint=commit.checkpoint)
 
-    def _finish(self, name: str, writes: Writes, refusals: dict[str, Refusals], clock: int) -> list[DeadLetter]:
+    def _ask_first(self, batch: Batch, refusals: dict[str, dict[str, Refusals]], commit: Commit) -> None:
+        """What only a new build rejects is not lost, as that keeps the alias from switching."""
+        counts: Counter[str] = Counter()
+        for name, by_index in refusals.items():
+            if len(by_index) == 1:
+                counts += probes.mostly_rejected(batch.writes[name], next(iter(by_index.values())).rejected)
+        if counts := Counter({rule: count for rule, count in counts.items() if rule not in commit.due}):
+            raise MostlyRejected(counts)
+
+    def _finish(self, name: str, writes: Writes, refusals: dict[str, Refusals], commit: Commit) -> list[DeadLetter]:
         """Settle the conflicts, and delete."""
+        clock = commit.clock
         conflicts = {index: Conflicts(self.state, name, index, clock, self.flying) for index in refusals}
         for index, each in refusals.items():
             each.rejected.update(conflicts[index].overrule(each.conflicts))
@@ -140,12 +154,25 @@ class OpenSearch:
         # One that failed may not fail in a replay, which must then write it.
         note = self.state.deletion_note(name, [address for address in gone if writes[address] is None], clock)
         for index, each in refusals.items():
-            stale = each.rejected.keys() & rejected.keys()  # Missing and listed is better than stale.
+            # Missing and listed is better than stale.
+            stale = [at for at in each.rejected.keys() & rejected.keys() if rule_of(writes[at]) not in commit.due]
             conflicts[index].overrule(delete(self.client, index, [*gone, *stale], clock, note))
         return [letter_for(name, address, writes[address], why) for address, why in rejected.items()]
 
     def _indices(self, name: str) -> list[str]:
         return [index for index in (self.current[name].live, self.current[name].building) if index]
+
+    def rejections(self, target: str, writes: Writes, checkpoint: Checkpoint) -> dict[Address, str]:
+        state = checkpoint.indices.get(target)
+        # Through a name that must be an alias: an adopted index may have none, and a missing one would be made.
+        aliases = (
+            aliases_of(self.client, state.live) if state and not state.building and self.indices.behind(target) else {}
+        )
+        alias = next((each for each in aliases if each.startswith(self.state.aliases.prefix)), None)
+        return probes.rejections(self.client, alias, writes) if alias else {}
+
+    def taken(self, target: str, addresses: Sequence[Address], job: Reconcile | None) -> list[Address]:
+        return probes.taken(self.client, self._indices(target)[-1], addresses, self.deployment, job)
 
     def prepare(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
         reconciling.prepare(self.indices, job, footprints, checkpoint)

@@ -103,6 +103,10 @@ class Client:
         lines = (line.partition(":") for line in self.call("INFO", section).decode().splitlines())
         return {name: value for name, _, value in lines}
 
+    def key_count(self) -> int:
+        line = self.info("keyspace").get(f"db{self.pool.connection_kwargs.get('db') or 0}", "keys=0")
+        return int(line.partition(",")[0].removeprefix("keys="))
+
     def close(self) -> None:
         self.pool.disconnect()
         if self.sentinels:

@@ -11,12 +11,17 @@ from binsync.sinks.protocol import Footprints
 from binsync.sinks.redis import keyspace, structures
 from binsync.sinks.redis.client import Client
 
+KEYS_COUNTED, MEMBERS_COUNTED = 20_000, 200_000  # The members are of one page of keys.
+
 
 class RedisContents:
     """`spared` gives the keys of paused rules, which keep their data."""
 
-    def __init__(self, client: Client, footprints: Footprints, spared: Sequence[str]) -> None:
-        self.client, self.footprints, self.is_spared = client, footprints, keyspace.matcher(spared)
+    def __init__(
+        self, client: Client, primaries: Sequence[Client], footprints: Footprints, spared: Sequence[str]
+    ) -> None:
+        self.client, self.primaries = client, primaries
+        self.footprints, self.is_spared = footprints, keyspace.matcher(spared)
 
     def limits(self, rules: Collection[str]) -> list[str]:
         return []
@@ -64,6 +69,13 @@ class RedisContents:
             # A small keyspace is soon through; the second scan then finds what lay before the random start.
             keys = itertools.chain(self._from_anywhere(rule), keyspace.scan(self.client, self._patterns([rule])))
             yield from self._pages([rule], first_distinct(keys, sample), sample)
+
+    def count(self, rule: str) -> int:
+        total = 0.0
+        for primary in self.primaries:
+            keys, scale = keyspace.sample(primary, self._patterns([rule]), KEYS_COUNTED)
+            total += scale * sum(len(page) for _, _, page in self._pages([rule], iter(keys), MEMBERS_COUNTED))
+        return round(total)
 
     def _types(self, keys: Sequence[str]) -> dict[str, str]:
         types = ((key, self.client.call("TYPE", key).decode()) for key in self.present(KEYSPACE, keys))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from binsync.sinks.protocol import Footprints
 from binsync.sinks.redis.client import Client
@@ -42,3 +42,18 @@ def scan(client: Client, patterns: list[str]) -> Iterator[bytes]:
         yield from filter(matches, keys)
         if cursor == "0":
             return
+
+
+def sample(client: Client, patterns: Sequence[str], most: int) -> tuple[list[bytes], float]:
+    """About `most` of the keys that fit, or all; and for how many keys each of them stands."""
+    matches, glob, cursor, pages = matcher(patterns), glob_for(patterns), "0", 0
+    found: set[bytes] = set()
+    while patterns:
+        cursor, keys = scan_page(client, cursor, glob)
+        found.update(filter(matches, keys))
+        pages += 1
+        if cursor == "0":
+            break
+        if len(found) >= most:
+            return list(found), max(client.key_count() / (pages * PAGE), 1.001)
+    return list(found), 1

@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.resources import files
 
+from binsync.forms import decoded
 from binsync.sinks.redis import keyspace
 from binsync.sinks.redis.client import Client, Script
 from binsync.sinks.redis.operations import Operations
@@ -73,6 +74,15 @@ for _, key in ipairs(keys) do redis.call('UNLINK', key) end
 if #keys > 0 then redis.call('ZREM', waiting, unpack(keys)) end
 return {{#keys, redis.call('ZCARD', waiting)}}
 """)
+TAKEN = Script("""
+local found = {}
+for _, key in ipairs(ARGV) do
+  if redis.call('EXISTS', key) == 1 and not (KEYS[1] and redis.call('SISMEMBER', KEYS[1], key) == 1) then
+    found[#found + 1] = key
+  end
+end
+return found
+""")
 
 
 class Primary:
@@ -95,6 +105,9 @@ class Primary:
         policy, expiring = info.get("maxmemory_policy", ""), any(re.search("expires=[1-9]", v) for v in info.values())
         evicts = policy.startswith("allkeys-") or (policy.startswith("volatile-") and expiring)
         return evicts or not 0 < ROOMY * int(info.get("maxmemory", 0)) <= int(info["used_memory"])
+
+    def taken(self, keys: Collection[str], is_reconciling: bool) -> list[str]:
+        return list(map(decoded, self.client.run(TAKEN, [self.state.suspects] * is_reconciling, *keys)))
 
     def begin_collecting(self) -> None:
         self.state.run(BEGIN_COLLECTING)

@@ -5,16 +5,18 @@ clears its entry, and those left after the copy are deleted. The same scan delet
 and bumps their counters.
 """
 
+import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
 from binsync import wildcards
-from binsync.batch import Batch
+from binsync.batch import Address, Batch, Writes
 from binsync.checkpoint import Checkpoint, Purge, Reconcile
-from binsync.errors import ConfigError, Problem
-from binsync.forms import Form
-from binsync.sinks.protocol import Commit, Footprints, Referrer, State
-from binsync.sinks.redis import keyspace
+from binsync.forms import Form, encoded
+from binsync.sinks.keystore import KeyKind
+from binsync.sinks.protocol import Commit, Footprints, Record, Referrer, State
+from binsync.sinks.redis import keyspace, occupants
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.operations import Operations
 from binsync.sinks.redis.primary import EVICTED, SWEPT, Primary
@@ -37,6 +39,7 @@ class Redis:
         self.name = self.client.name
         self.primaries = [Primary(self.client, RedisState(self.client, deployment, lane))]
         self.state: State = self.primaries[0].state
+        self.spellings = f"binsync:{deployment}:{lane}:spellings:"
         self.checkpoint: Checkpoint | None = None  # The leader's own.
         self.may_wait = True  # Keys may be waiting for their second delete.
         self.unlisted: tuple[Primary, list[tuple[bytes, str]], bytes, str | None] | None = None
@@ -64,11 +67,26 @@ class Redis:
         return []
 
     def misfits(self, footprints: Footprints) -> list[tuple[str, str]]:
-        for primary in self.primaries if any(each.collections for each in footprints.values()) else ():
-            if (policy := primary.client.info("memory").get("maxmemory_policy", "")).startswith("allkeys-"):
-                cause = f"under maxmemory-policy {policy} it may evict a `set` or `zset`, which would come back partial"
-                return [(cause, "use noeviction or a volatile-* policy, or another Redis for these outputs")]
         return []
+
+    def eviction_policy(self) -> str:
+        policies = (primary.client.info("memory").get("maxmemory_policy", "") for primary in self.primaries)
+        return next((policy for policy in policies if policy.startswith("allkeys-")), "")
+
+    def neighbours(self) -> dict[tuple[str, str], Record]:
+        found = (pair for primary in self.primaries for pair in occupants.lanes(primary.client))
+        return {lane: record for lane, record in found if record.checkpoint}
+
+    def count_keys(self, patterns: Sequence[str], spared: Sequence[str]) -> tuple[Counter[KeyKind | None], bool]:
+        counts = [occupants.count_keys(primary.client, patterns, spared) for primary in self.primaries]
+        return sum((each for each, _ in counts), Counter[KeyKind | None]()), all(is_exact for _, is_exact in counts)
+
+    def respelled(self, rule: str, keys: Mapping[str, str]) -> list[str]:
+        noted = self.client.call("HMGET", self.spellings + rule, *keys)
+        news = {form: key for (form, key), was in zip(keys.items(), noted, strict=True) if was != encoded(key)}
+        if news:
+            self.client.call("HSET", self.spellings + rule, *itertools.chain(*news.items()))
+        return [keys[form] for form, was in zip(keys, noted, strict=True) if was is not None and form in news]
 
     def foreign(self, footprints: Footprints, checkpoint: Checkpoint | None) -> dict[str, str]:
         known = [pattern for rule in checkpoint.rules.values() for pattern in rule.mirrored] if checkpoint else []
@@ -82,6 +100,10 @@ class Redis:
                 del unproven[rule]
             if not unproven:
                 break
+        if found and not checkpoint and self.eviction_policy():  # The state may be gone, and the keys our own.
+            for rule in [rule for rule, what in found.items() if what != FOREIGN_STREAM]:
+                if all(occupants.are_mirrored(primary.client, footprints[rule]) for primary in self.primaries):
+                    del found[rule]
         return found
 
     def _has_foreign_entries(self, streams: Sequence[str]) -> bool:
@@ -99,8 +121,6 @@ class Redis:
         return False  # The checkpoint shares the data's fate.
 
     def open(self, footprints: Footprints, checkpoint: Checkpoint) -> set[str]:
-        if misfits := self.misfits(footprints):
-            raise ConfigError([Problem(self.name, *each) for each in misfits])
         self.checkpoint, self.walk = checkpoint, Walk(self.primaries)
         return set()
 
@@ -118,6 +138,13 @@ class Redis:
             ours.starved = True
             starved = Checkpoint.decode(checkpoint).model_copy(update={"starved": True})
             primary.apply(operations.shed(), starved.encode())
+
+    def rejections(self, target: str, writes: Writes, checkpoint: Checkpoint) -> dict[Address, str]:
+        return {}
+
+    def taken(self, target: str, addresses: Sequence[Address], job: Reconcile | None) -> list[Address]:
+        parts = self.parts(Operations(stale=addresses))
+        return [key for primary, part in parts for key in primary.taken(part.stale, bool(job))]
 
     def has_room(self) -> bool:
         return all(primary.has_room() for primary in self.primaries)
@@ -153,7 +180,7 @@ class Redis:
     def prepare(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
         def owned(rule: str, patterns: Sequence[str]) -> list[str]:
             spared = footprints[rule].spared_at_first if job.causes[rule].first_start else ()
-            return [pattern for pattern in patterns if pattern not in spared]
+            return [] if job.causes[rule].spares_cache else [pattern for pattern in patterns if pattern not in spared]
 
         # A starved lane copies nothing, so it must suspect nothing.
         mirrored = [] if checkpoint.starved else [each for rule in job.causes for each in footprints[rule].mirrored]
@@ -162,6 +189,8 @@ class Redis:
         if not self.walk.knows(job.scan):
             for primary in self.primaries:
                 primary.begin_collecting()
+            for rule in (rule for rule in job.causes if footprints[rule].collections):
+                self.client.call("UNLINK", self.spellings + rule)
             job.scan, self.unlisted = self.walk.start(), None
         if not (mirrored or cached or counters):
             return True
@@ -210,18 +239,19 @@ class Redis:
     ) -> list[bytes]:
         """A key that another rule may have written is a suspect only if that rule is copied too."""
         for name, rule in checkpoint.rules.items():
-            if name in job.causes or not rule.mirrored or not any(map(theirs := keyspace.matcher(rule.mirrored), keys)):
+            is_copied = name in job.causes and not rule.paused
+            if is_copied or not rule.mirrored or not any(map(theirs := keyspace.matcher(rule.mirrored), keys)):
                 continue
-            if name in footprints:
-                job.causes[name] = next(iter(job.causes.values()))
-            elif rule.definition:  # It is paused, and keeps its data.
+            if rule.paused:  # It keeps its data.
                 keys = [key for key in keys if not theirs(key)]
+            elif name in footprints:
+                job.causes[name] = next(iter(job.causes.values())).model_copy(update={"spares_cache": True})
         return keys
 
     def sweep(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
         swept = {primary.sweep() for primary in self.primaries}
         if EVICTED in swept and any(footprints[rule].mirrored for rule in job.causes):
-            checkpoint.due = job.causes | checkpoint.due
+            checkpoint.make_due(job.causes)
         if swept - {EVICTED, SWEPT}:
             return False
         checkpoint.reconcile = None

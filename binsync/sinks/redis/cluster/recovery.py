@@ -50,4 +50,4 @@ def reconcile(checkpoint: Checkpoint, rules: Iterable[str], reason: str) -> None
     for name in rules:
         if checkpoint.rules[name].definition:
             serial = checkpoint.due[name].serial if name in checkpoint.due else checkpoint.next_serial()
-            checkpoint.due[name] = Cause(serial=serial, reason=reason)
+            checkpoint.make_due({name: Cause(serial=serial, reason=reason)})

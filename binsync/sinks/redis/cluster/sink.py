@@ -146,7 +146,7 @@ class RedisCluster(Redis):
     def sweep(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
         """A write clears its suspect only on the primary that collected it, so a move voids the list."""
         if any(footprints[rule].mirrored for rule in job.causes) and not ClusterWalk(self.copies).knows(job.scan):
-            checkpoint.due = job.causes | checkpoint.due
+            checkpoint.make_due(job.causes)
             return True
         self.copies.next_checkpoint()
         return super().sweep(job, footprints, checkpoint)

@@ -1,0 +1,114 @@
+"""Holding back a rule's data where writing it would do harm. The rule is paused, and its invalidation goes on.
+
+A hold is found in the middle of a batch, so the lane drops the batch and starts again with the rule paused. Each is
+tried again now and then, and ends with a copy of the rule.
+"""
+
+import functools
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from binsync.checkpoint import Checkpoint
+from binsync.engine import spellings
+from binsync.engine.expectation import Expectation
+from binsync.engine.footprints import footprint
+from binsync.engine.forecast import GUARDED, SAMPLE, rule_yield
+from binsync.engine.plan import Hold, Plan
+from binsync.engine.reading import Reader
+from binsync.errors import Outage, Problem
+from binsync.sinks.keystore import KeyStore
+from binsync.sinks.protocol import Sink
+from binsync.source.reads import estimate_rows
+
+NEARLY_ALL, RECOVERED = 0.9, 0.5  # Shares of failing rows, apart so that a rule doesn't flap.
+FIRST_LOOK = 60  # Rows. They settle it unless most of them fail.
+TRUSTED_SECONDS, TRUSTED_FAILURES = 5, 20  # For which a look that found the rule sound stands.
+
+
+class Held(Outage):
+    def __init__(self, rule: str, hold: Hold) -> None:
+        super().__init__(f"rule `{rule}`: {hold.problem.cause}")
+        self.rule, self.hold = rule, hold
+
+
+class FailureWatch:
+    """Tells rows that are bad from a rule that is broken, before their entries are deleted."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.checkpoint = reader, reader.outbox.checkpoint
+        self.failures: Counter[str] = Counter()  # Since the last look.
+        self.trusted_until: dict[str, float] = {}
+
+    def vet(self, failures: Mapping[str, int]) -> None:
+        self.failures.update(failures)
+        for rule in failures.keys() & self.reader.plan.rules.keys():
+            if self.checkpoint.rules[rule].may_fail or not self._is_in_doubt(rule):
+                continue
+            hold = failing(self.reader.expectation, self.reader.outbox.sink, self.checkpoint, rule, NEARLY_ALL)
+            if hold and rule not in self.checkpoint.confirmed:
+                raise Held(rule, hold)
+            self.checkpoint.rules[rule].may_fail = bool(hold)
+            self.failures[rule], self.trusted_until[rule] = 0, time.monotonic() + TRUSTED_SECONDS
+
+    def _is_in_doubt(self, rule: str) -> bool:
+        if self.failures[rule] >= TRUSTED_FAILURES:
+            return True
+        if time.monotonic() < self.trusted_until.get(rule, 0):
+            return False
+        session, bindings = self.reader.plan.session, self.reader.expectation.bindings([rule])
+        return len(bindings) > 1 or any(2 * estimate_rows(session, each.table.name) >= GUARDED for each in bindings)
+
+
+def failing(expectation: Expectation, sink: Sink, checkpoint: Checkpoint, rule: str, share: float) -> Hold | None:
+    trial = functools.partial(sink.rejections, checkpoint=checkpoint)
+    found = rule_yield(expectation, rule, FIRST_LOOK, trial)
+    if not found.is_exact and found.failed >= found.written:
+        found = rule_yield(expectation, rule, SAMPLE, trial)
+    if found.failed + found.written < GUARDED or found.failed < share * (found.failed + found.written):
+        return None
+    if found.rejections:
+        cause, fix = (
+            f"the index rejects nearly all its documents ({found.rejections.most_common()[0][0]})",
+            "the mapping",
+        )
+    else:
+        cause, fix = "nearly all its rows fail", f"what `binsync preview {rule}` shows"
+    fix = f"correct {fix}; or, to make the rows dead letters, run `binsync resync {rule} --allow-deletes`"
+    return Hold(Problem(expectation.plan.config.where("rules", rule), cause, fix), is_failing=True)
+
+
+def eviction_problems(plan: Plan, sink: Sink) -> dict[str, Problem]:
+    """By rule. Nothing tells that a key was evicted, so only one with a `ttl` may be."""
+    footprints = {rule: footprint(plan, rule) for rule in plan.bindings} if isinstance(sink, KeyStore) else {}
+    lasting = {rule: each for rule, each in footprints.items() if {*each.mirrored} - each.lifetimes.keys()}
+    if not (lasting and isinstance(sink, KeyStore) and (policy := sink.eviction_policy())):
+        return {}
+    fix = "use noeviction or a volatile-* policy, or another Redis for this output"
+    harms = {
+        True: ("a `set` or `zset`, which would come back partial", fix),
+        False: ("a key without `ttl`, which would stay missing", f"give the output a `ttl`; or {fix}"),
+    }
+    return {
+        rule: Problem(plan.config.where("rules", rule), f"under maxmemory-policy {policy}, Redis may evict {harm}", fix)
+        for rule, each in lasting.items()
+        for harm, fix in [harms[bool(each.collections)]]
+    }
+
+
+def current_holds(
+    plan: Plan, sink: Sink, checkpoint: Checkpoint | None, earlier: Mapping[str, Hold]
+) -> dict[str, Hold]:
+    """The plan is one without holds. Those that were found `earlier`, or that the checkpoint has, are tried again."""
+    holds = {rule: Hold(problem) for rule, problem in eviction_problems(plan, sink).items()}
+    expectation = functools.cache(lambda: Expectation(plan))
+    for rule in plan.rules.keys() - plan.paused.keys() - holds.keys() - plan.edited(checkpoint):
+        was = earlier.get(rule)
+        if was and was.key and spellings.is_split(expectation().census, was.key):
+            holds[rule] = was
+        if not checkpoint or rule in checkpoint.confirmed:
+            continue
+        was_failing = checkpoint.rules[rule].is_failing or (was and was.is_failing)
+        if was_failing and (hold := failing(expectation(), sink, checkpoint, rule, RECOVERED)):
+            holds[rule] = hold
+    return holds

@@ -1,0 +1,86 @@
+"""What a reconcile of a rule would do to one sink, in sentences with counts, for `check` and `--dry-run`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from binsync.checkpoint import Checkpoint
+from binsync.config.model import BumpOutput, Invalidating
+from binsync.engine.expectation import Expectation
+from binsync.engine.footprints import rule_states
+from binsync.engine.forecast import GUARDED, rule_loss, rule_yield
+from binsync.engine.holds import NEARLY_ALL
+from binsync.engine.plan import Plan
+from binsync.errors import Problem
+from binsync.sinks.keystore import KeyKind, KeyStore, evicts_any_key
+from binsync.sinks.protocol import Sink
+
+
+class Outlook:
+    def __init__(self, plan: Plan, sink: Sink, checkpoint: Checkpoint | None) -> None:
+        self.plan, self.sink, self.checkpoint = plan, sink, checkpoint
+        self.expectation = Expectation(plan)
+        self.data = [pattern for rule in rule_states(plan).values() for pattern in (*rule.mirrored, *rule.kept)]
+        self.problems: list[Problem] = []
+        self.warnings: list[Problem] = []
+
+    def steps(self, rule: str, first_start: bool) -> list[str]:
+        first = self.plan.bindings[rule][0]
+        outputs = {id(each.config): each.config for each in first.invalidations}.values()
+        return [
+            *self._copy(rule),
+            *(f"add each change from then on to the stream `{form.subject}`" for form in first.feeds),
+            *(self._sweep(rule, output, first_start) for output in outputs),
+        ]
+
+    def _copy(self, rule: str) -> Iterator[str]:
+        places = [
+            f"the index `{each.target}`"
+            if each.target
+            else f"the keys `{each.config.model_dump()[each.form.kind if each.form else 'string']}`"
+            for each in self.plan.bindings[rule][0].documents
+        ]
+        given, loss = rule_yield(self.expectation, rule), rule_loss(self.expectation, self.sink, self.checkpoint, rule)
+        if places:
+            yield f"write {counted(given.written, 'entry', given.is_exact)} to {' and '.join(places)}"
+        if loss.held:
+            yield f"delete {'about ' * (not loss.is_exact)}{loss.deleted:,} of the {loss.held:,} that are there"
+        if given.failed:
+            yield f"make dead letters of {counted(given.failed, 'entry', given.is_exact)} whose rows fail"
+        if given.failed >= NEARLY_ALL * max(given.failed + given.written, GUARDED) and not loss.is_most():
+            cause, fix = f"nearly all rows of rule `{rule}` fail", f"correct what `binsync preview {rule}` shows"
+            self.problems.append(Problem(self.plan.config.where("rules", rule), cause, fix))
+
+    def _sweep(self, rule: str, output: Invalidating, first_start: bool) -> str:
+        is_asked = first_start and output.start == "now"
+        spared = is_asked and bool(self.checkpoint or not evicts_any_key(self.sink))
+        despite = ", despite `start: now`: this Redis may have evicted the state of an earlier run" * is_asked
+        if isinstance(output, BumpOutput):
+            return (
+                f"{'leave alone' if spared else 'bump'} the counters `{output.bump}` that exist{despite * (not spared)}"
+            )
+        templates = " or ".join(f"`{template}`" for template in output.invalidate)
+        if spared:
+            return f"leave the cached keys {templates} as they are"
+        outputs = (each for binding in self.plan.bindings[rule] for each in binding.invalidations)
+        patterns = sorted({key.pattern for each in outputs if each.config == output for key in each.keys})
+        assert isinstance(self.sink, KeyStore)
+        kinds, is_exact = self.sink.count_keys(patterns, self.data)
+        found = f"{counted(kinds.total(), 'cached key', is_exact)} that match {templates}"
+        if lasting := Counter(
+            {kind: n for kind, n in kinds.items() if kind and kind.type != "string" and not kind.expires}
+        ):
+            cause = f"{described(lasting)} match {templates}, and may be the application's only copy"
+            self.warnings.append(Problem(self.plan.config.where("rules", rule), cause, "use a narrower template"))
+        return f"delete the {found}{f' ({described(kinds)})' * any(kinds)}{despite}"
+
+
+def described(kinds: Counter[KeyKind] | Counter[KeyKind | None]) -> str:
+    return ", ".join(
+        f"{count:,} of type {kind.type} {'with' if kind.expires else 'without'} a TTL"
+        for kind, count in sorted((kind, count) for kind, count in kinds.items() if kind)
+    )
+
+
+def counted(count: float, noun: str, is_exact: bool) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{'about ' * (not is_exact)}{round(count):,} {noun if round(count) == 1 else plural}"

@@ -1,0 +1,49 @@
+"""What is left of a rule when its documents can't be made: often enough to go on invalidating."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+
+from binsync.config.model import Include, Invalidating, Output, Rule, ZsetOutput, has_documents
+from binsync.errors import Unfit
+from binsync.mapping.templates import Template
+
+SHOWN = dict.fromkeys(["fields", "value", "key", "order_by", "limit"])
+TEMPLATES = {"invalidate", "bump", "set", "zset", "member"}
+
+
+def without_documents(rule: Rule, sink: str) -> Rule | None:
+    """For a sink that gets none of them, the same outputs from fewer columns."""
+    return None if has_documents(rule, sink) else for_keys(rule, sink, rule.to)
+
+
+def only_invalidating(rule: Rule, sink: str) -> Rule | None:
+    # The others stay, unaddressed, since a fault is located by its output's number.
+    outputs = [each if isinstance(each, Invalidating) else each.model_copy(update={"sink": ""}) for each in rule.to]
+    return for_keys(rule, sink, outputs) if any(each.sink == sink for each in outputs) else None
+
+
+def for_keys(rule: Rule, sink: str, outputs: list[Output]) -> Rule:
+    names = {name for output in outputs if output.sink == sink for name in names_in(output)}
+    aliases = [re.compile(rf"AS\s*[`'\"]?{re.escape(name)}(?!\w)", re.IGNORECASE) for name in names]
+    fields = [text for text in rule.fields or () if any(alias.search(text) for alias in aliases)]
+    return rule.model_copy(update={"to": outputs, "fields": fields, "include": watched(rule.include)})
+
+
+def names_in(output: Output) -> Iterator[str]:
+    for value in output.model_dump(include=TEMPLATES).values():
+        for text in [value] if isinstance(value, str) else value:
+            with contextlib.suppress(Unfit):  # Binding the rule reports it.
+                yield from Template.parse(text).names
+    if isinstance(output, ZsetOutput):
+        yield output.score
+
+
+def watched(includes: Mapping[str, Include]) -> dict[str, Include]:
+    """Any column of an included row then counts."""
+    return {
+        name: each.model_copy(
+            update=SHOWN | {"fields": None if each.count else ["*"], "include": watched(each.include)}
+        )
+        for name, each in includes.items()
+    }

@@ -1,0 +1,83 @@
+"""What a server holds that a lane has no record of making: other lanes' state, and keys that fit new templates."""
+
+import contextlib
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from binsync.checkpoint import Checkpoint, Lease
+from binsync.errors import BinsyncError, Outage
+from binsync.forms import decoded
+from binsync.sinks.contents import members
+from binsync.sinks.keystore import KeyKind
+from binsync.sinks.protocol import Footprint, Record
+from binsync.sinks.redis import keyspace, structures
+from binsync.sinks.redis.client import Client
+
+STATE = re.compile(r"binsync:([^:]+):(.+?)(?::\{\d+\})?:state")
+KEYS_COUNTED, KEYS_COMPARED = 20_000, 200
+
+
+def lanes(client: Client) -> Iterator[tuple[tuple[str, str], Record]]:
+    cursor = "0"
+    while True:
+        cursor, keys = keyspace.scan_page(client, cursor, "binsync:*:state")
+        for key in keys:
+            if (named := STATE.fullmatch(decoded(key))) and (record := state_at(client, key)):
+                yield (named[1], named[2]), record
+        if cursor == "0":
+            return
+
+
+def state_at(client: Client, key: bytes) -> Record | None:
+    """None where our ACL, or a newer format, keeps us from reading it."""
+    with unless_denied():
+        checkpoint, lease = client.call("HMGET", key, "checkpoint", "lease")
+        with contextlib.suppress(BinsyncError):
+            return Record(checkpoint and Checkpoint.decode(checkpoint), lease and Lease.decode(lease))
+    return None
+
+
+def count_keys(client: Client, patterns: Sequence[str], spared: Sequence[str]) -> tuple[Counter[KeyKind | None], bool]:
+    found, scale = keyspace.sample(client, patterns, KEYS_COUNTED)
+    keys = list(itertools.filterfalse(keyspace.matcher(spared), found))
+    counts: Counter[KeyKind | None] = Counter({None: len(keys)})
+    with unless_denied():
+        types, lives = (ask_each(client, command, keys) for command in ("TYPE", "PTTL"))
+        kinds = (KeyKind(kind.decode(), life != -1) for kind, life in zip(types, lives, strict=True) if kind != b"none")
+        counts = Counter(kinds)
+    return Counter({kind: round(count * scale) for kind, count in counts.items()}), scale == 1
+
+
+def are_mirrored(client: Client, footprint: Footprint) -> bool:
+    """Whether the keys that fit the rule's templates look just as it writes them: in type, lifetime and fields."""
+    for pattern in footprint.mirrored:
+        if not (form := footprint.lifetimes.get(pattern)):
+            return False
+        keys = keyspace.sample(client, [pattern], KEYS_COMPARED)[0][:KEYS_COMPARED]
+        contents = structures.read(client, list(map(decoded, keys)))
+        for (kind, held), life in zip(contents, ask_each(client, "PTTL", keys), strict=True):
+            if kind == "none":
+                continue
+            if kind != form.kind or life == -1 or life > form.amount:
+                return False
+            names = structures.as_texts(held) if kind == "hash" else members(held)
+            if names is None or (footprint.field_names and not names.keys() <= footprint.field_names):
+                return False
+    return True
+
+
+def ask_each(client: Client, command: str, keys: Sequence[bytes]) -> list[Any]:
+    pages = (keys[first : first + keyspace.PAGE] for first in range(0, len(keys), keyspace.PAGE))
+    return [reply for page in pages for reply in client.call_all([(command, key) for key in page])]
+
+
+@contextlib.contextmanager
+def unless_denied() -> Iterator[None]:
+    try:
+        yield
+    except Outage as error:
+        if not error.is_misconfigured:
+            raise

@@ -1,0 +1,130 @@
+"""Edits that would remove most of a rule's entries, and the counts that `check` gives beforehand."""
+
+import re
+
+import pytest
+
+from tests.agent import documents, keys, rows_read
+from tests.engine.oracle import cache, reconciled
+from tests.scenes import INDEX, PAGES, STRING, count, fill_many, rule, write_module
+
+ROWS = 300
+SET = {"sink": "cache", "set": "all", "member": "{id}"}
+EDITS = {
+    "where": {"t": {"where": "v = 'frist'"}},
+    "transform that fails": {"t": {"transform": "shaping:fails"}},
+    "transform that forgets to return": {"t": {"transform": "shaping:forgets"}},
+    "renamed, with a typo": {"u": {"where": "id < 100"}},
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_that_removes_most_is_refused_with_nothing_written_until_it_is_confirmed(
+    db, agent, opensearch, redis_server, edit
+):
+    fill_many(db, ROWS)
+    write_module(agent, "shaping", "def fails(d): return d['s3cret']\ndef forgets(d): pass")
+    agent.configure({"t": rule(INDEX, STRING, PAGES)}).once()
+    cache(redis_server, "page:1")
+    before, ((name, change),) = keys(redis_server), EDITS[edit].items()
+    left = 99 if name == "u" else 0
+
+    agent.configure({name: rule(INDEX, STRING, PAGES, **change)})
+    for said in agent.call("run", status=1).stderr, agent.call("check", status=1).stdout:
+        assert said.count(f"would delete {ROWS - left} of its {ROWS} entries") == 2
+        assert f"binsync resync {name} --allow-deletes" in said and "s3cret" not in said
+    agent.call("resync", name, status=1)
+    agent.call("run", "--once", "--lane", "search", status=1)
+    assert (count(opensearch), keys(redis_server)) == (ROWS, before)
+
+    agent.call("resync", name, "--allow-deletes", "--dry-run")
+    agent.call("resync", name, "--allow-deletes")
+    assert count(opensearch) == len(keys(redis_server)) == left
+    db.sql("UPDATE t SET v = 'second'")
+    agent.once()
+
+
+def test_undoing_a_refused_edit_costs_nothing(db, agent, redis_server):
+    fill_many(db, ROWS)
+    agent.configure({"t": rule(SET, PAGES)}).once()
+    cache(redis_server, "page:1")
+    agent.configure({"t": rule(SET, PAGES, where="id < 0")}).once(status=1)
+    agent.configure({"t": rule(SET, PAGES)}).once()
+    assert redis_server.client.scard("all") == ROWS and redis_server.client.exists("page:1") and not reconciled(agent)
+
+
+def test_an_edit_that_swaps_the_rows_for_as_many_others_is_refused(db, agent, opensearch):
+    fill_many(db, ROWS)
+    agent.configure({"t": rule(INDEX, where="id % 2 = 0")}).once()
+    assert "150 of its 150" in agent.configure({"t": rule(INDEX, where="id % 2 = 1")}).once(status=1).stderr
+
+
+def test_edits_that_keep_most_rows_or_only_rename_their_entries_are_applied(db, agent, opensearch, redis_server):
+    fill_many(db, ROWS)
+    agent.configure({"t": rule(INDEX, STRING)}).once()
+    agent.configure({"t": rule(INDEX, STRING, where="id <= 160")}).once()
+    renamed = INDEX | {"id": "n{id}"}, STRING | {"string": "doc:{id}"}
+    agent.configure({"t": rule(*renamed, where="id <= 160")}).once()
+    assert documents(opensearch, "t").keys() == {f"n{id}" for id in range(1, 161)}
+    assert keys(redis_server).keys() == {f"doc:{id}" for id in range(1, 161)}
+    agent.configure({"t": rule(INDEX, STRING, where="id <= 5")}).once(status=1)
+
+
+def test_a_rule_with_few_entries_may_lose_them_all(db, agent, redis_server):
+    fill_many(db, 99)
+    agent.configure({"t": rule(STRING)}).once()
+    agent.configure({"t": rule(STRING, where="id < 0")}).once()
+    assert keys(redis_server) == {}
+
+
+def test_check_counts_what_would_be_written_and_deleted(db, agent, opensearch, redis_server):
+    fill_many(db, ROWS)
+    redis = redis_server.client
+    cache(redis_server, "page:1", "page:2", "page:other")
+    redis.set("page:3", "cached", ex=1000)
+    redis.rpush("page:4", "job")
+    report = agent.configure({"t": rule(INDEX, PAGES, where="id <= 200")}).json("check")
+    assert report["actions"] == [
+        "cache: rule `t`: delete the 4 cached keys that match `page:{id}` (1 of type list without a TTL, "
+        "2 of type string without a TTL, 1 of type string with a TTL)",
+        "search: rule `t`: write 200 entries to the index `t`",
+    ]
+    assert "1 of type list without a TTL match" in report["warnings"][0]["cause"]
+    assert redis.dbsize() == 5
+
+    agent.once()
+    db.sql("SET sql_log_bin = 0; DELETE FROM t WHERE id <= 7")
+    assert agent.json("resync", "--dry-run", "--lane", "search")["actions"] == [
+        "search: rule `t`: delete 7 of the 200 that are there",
+        "search: rule `t`: write 193 entries to the index `t`",
+    ]
+
+
+def test_a_large_table_is_judged_by_a_sample(db, agent, redis_server):
+    fill_many(db, 100_000)
+    db.sql("ANALYZE TABLE t")
+    agent.configure({"t": rule(STRING)}).once()
+    before = rows_read(db)
+    report = agent.configure({"t": rule(STRING, where="id % 4 = 0")}).json("check", status=1)
+    assert rows_read(db) - before < 15_000
+    deleted, held = re.search(r"about ([\d,]+) of its ([\d,]+)", report["problems"][0]["cause"]).groups()
+    (written,) = re.findall(r"write about ([\d,]+) entries", " ".join(report["actions"]))
+    counts = [int(each.replace(",", "")) for each in (deleted, held, written)]
+    ((estimate,),) = db.sql("SELECT table_rows FROM information_schema.tables WHERE table_schema = %s", [db.name])
+    assert counts == pytest.approx([75_000, 100_000, estimate / 4], rel=0.1)
+
+
+def test_a_joined_rule_is_sampled_with_its_includes(db, agent, redis_server):
+    fill_many(db, 10_000)
+    db.sql("CREATE TABLE u (id INT PRIMARY KEY); ANALYZE TABLE t")
+    agent.configure({"t": rule(STRING, include={"u": {"count": "u", "join": {"id": "id"}}})})
+    assert "write about" in agent.call("check").stdout
+    agent.once()
+    agent.call("verify", "--sample", "50")
+
+
+def test_resync_after_renaming_a_rule_removes_the_former_rules_documents(db, agent, opensearch):
+    fill_many(db, 10)
+    agent.configure({"t": rule(INDEX)}).once()
+    agent.configure({"u": rule(INDEX, where="id <= 6")}).call("resync")
+    assert count(opensearch) == 6

@@ -1,0 +1,85 @@
+"""Tables that are dropped and made again with the binlog off, as the restore of a dump does."""
+
+import pytest
+
+from tests.agent import keys
+from tests.engine.oracle import cache, following, live_and_stopped, mirror, reconciled, scaled
+from tests.faults import eventually
+from tests.scenes import PAGES, STRING, assert_keys_are_right, fill, rule, truth
+
+UNLOGGED = "SET sql_log_bin = 0; "
+REMAKE = "DROP TABLE IF EXISTS {0}; CREATE TABLE {0} (id INT PRIMARY KEY, v VARCHAR(9)); "
+
+
+@pytest.fixture(autouse=True)
+def eager(agent):
+    with scaled(agent, "binsync.engine.restores.LOOK_SECONDS", 0.1):
+        yield
+
+
+def await_later_second(db, seconds=1):
+    """That is how exactly the catalog says when a table was made."""
+    ((start,),) = db.sql("SELECT UNIX_TIMESTAMP()")
+    eventually(lambda: db.sql("SELECT UNIX_TIMESTAMP()")[0][0] >= start + seconds)
+
+
+def test_a_restore_while_the_agent_is_stopped_is_copied_by_its_next_run(db, agent, redis_server):
+    fill(db)
+    agent.configure({"t": rule(STRING, PAGES)}).once()
+    cache(redis_server, "page:2")
+    await_later_second(db)
+    db.sql(UNLOGGED + REMAKE.format("t") + "INSERT INTO t VALUES (1, 'restored')")
+    db.sql("CREATE TABLE other (id INT)")
+    agent.once()
+    assert keys(redis_server) == {"t:1": {"id": 1, "v": "restored"}}
+    agent.once()
+    assert len(agent.events("reconciling")) == 2
+
+
+def test_rows_that_are_loaded_long_after_the_table_was_made_arrive_too(db, agent, redis_server):
+    fill(db)
+    with agent.configure({"t": rule(STRING)}).running():
+        await_later_second(db)
+        db.sql(UNLOGGED + REMAKE.format("t"))
+        for id in 7, 8:
+            db.sql(f"{UNLOGGED} INSERT INTO t VALUES ({id}, 'restored')")
+            eventually(lambda: keys(redis_server) == truth(db, "t:"))
+        agent.wait()
+        copies = len(agent.events("reconciling"))
+        db.sql("UPDATE t SET v = 'logged'")
+        eventually(
+            lambda: '"restored":{}' in redis_server.client.hget("binsync:shop:cache:state", "checkpoint").decode()
+        )
+        agent.wait()
+    assert_keys_are_right(db, redis_server)
+    assert len(agent.events("reconciling")) == copies
+
+
+@live_and_stopped
+def test_tables_of_a_pattern_that_come_and_go_unlogged_are_followed(db, agent, redis_server, live):
+    fill(db, 1, "t_1")
+    fill(db, 1, "t_2")
+    with following(agent.configure({"t": mirror("t_*", "{_table}:{id}")}), live) as catch_up:
+        for change, left in [
+            (REMAKE.format("t_3") + "INSERT INTO t_3 VALUES (1, 'new')", {"t_1:1", "t_2:1", "t_3:1"}),
+            ("DROP TABLE t_1", {"t_2:1", "t_3:1"}),
+        ]:
+            db.sql(UNLOGGED + change)
+            catch_up()
+            eventually(lambda left=left: keys(redis_server).keys() == left)
+
+
+@live_and_stopped
+def test_logged_ddl_that_makes_a_table_anew_is_no_restore(db, agent, redis_server, live):
+    fill(db, 1, "t_1")
+    with following(agent.configure({"t": mirror("t_*", "{_table}:{id}")}), live) as catch_up:
+        for ddl in [
+            "OPTIMIZE TABLE `t_1`",
+            "ALTER TABLE t_1 ENGINE = InnoDB, ALGORITHM = COPY; CREATE INDEX v ON t_1 (v(9))",
+            "CREATE TABLE t_2 LIKE t_1",
+        ]:
+            await_later_second(db, 2)
+            db.sql(ddl)
+            catch_up()
+    agent.once()
+    assert not reconciled(agent)
