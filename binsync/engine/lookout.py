@@ -11,6 +11,7 @@ from binsync.addresses import MysqlAddress
 from binsync.errors import Outage
 from binsync.source.gtid import GtidSet
 from binsync.source.server import Server, most_advanced, replicated, survey
+from binsync.source.session import Session
 
 INTERVAL = 2
 BUSY_INTERVALS = 5  # While the log flows, only a moved name or a hole is looked for, and less often.
@@ -20,12 +21,19 @@ log = structlog.get_logger()
 
 
 class Lookout:
-    """`progress` gives the stream's position, its place in the log if it is idle, and whether it keeps up."""
+    """`progress` gives the stream's position, its place in the log if it is idle, and whether it keeps up.
+
+    `peek` gets a turn on each connection to the followed server.
+    """
 
     def __init__(
-        self, addresses: Sequence[MysqlAddress], followed: str, progress: Callable[[], tuple[GtidSet, object, bool]]
+        self,
+        addresses: Sequence[MysqlAddress],
+        followed: str,
+        progress: Callable[[], tuple[GtidSet, object, bool]],
+        peek: Callable[[Session], None],
     ) -> None:
-        self.addresses, self.followed, self.progress = addresses, followed, progress
+        self.addresses, self.followed, self.progress, self.peek = addresses, followed, progress, peek
         self.ahead: str | None = None  # The server to reconnect to.
         self.rivals: set[str] = set()
         self.stopped = threading.Event()
@@ -55,6 +63,8 @@ class Lookout:
             with contextlib.closing(server):
                 if is_current and server.id == self.followed and not position.covers(server.purged()):
                     self.ahead = server.id
+                if server.id == self.followed:
+                    self.peek(server.session)
         best = most_advanced(servers, self.followed, position)
         if len(servers) == len(self.addresses) and all(server.id != self.followed for server in servers):
             self.ahead = best.id

@@ -65,7 +65,7 @@ class Outlook:
         patterns = sorted({key.pattern for each in outputs if each.config == output for key in each.keys})
         assert isinstance(self.sink, KeyStore)
         kinds, is_exact = self.sink.count_keys(patterns, self.data)
-        found = f"{counted(kinds.total(), 'cached key', is_exact)} that match {templates}"
+        found = f"cached keys that match {templates}: {counted(kinds.total(), 'key', is_exact)} now"
         if lasting := Counter(
             {kind: n for kind, n in kinds.items() if kind and kind.type != "string" and not kind.expires}
         ):

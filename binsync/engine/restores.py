@@ -16,9 +16,10 @@ from binsync.engine.plan import Plan
 from binsync.schema import TableName
 from binsync.source import table_times
 from binsync.source.gtid import GtidSet
+from binsync.source.session import Session
 from binsync.source.statements import Effect
 
-LOOK_SECONDS, LOADING_LOOK_SECONDS = 5, 1
+LOOK_SECONDS = 1  # After DDL, and at a table that is being loaded.
 REST = 100  # Times as long as a look took, where there are very many tables.
 SECOND_LOOK_SECONDS = 0.3  # The catalog shows DDL a moment before the server counts it as executed.
 QUIET_SECONDS = 2
@@ -46,36 +47,54 @@ def is_optimize(text: str) -> bool:
 
 
 class RestoreWatch:
-    """`logged` holds the restored tables of which the binlog has shown a row; the follower adds to it."""
+    """The loop's thread owns it. The lookout's thread calls `peek`, so that the loop asks only when there is news.
 
-    def __init__(self, checkpoint: Checkpoint, logged: set[str], replan: Callable[[], Plan]) -> None:
+    `logged` holds the restored tables of which the binlog has shown a row; the follower adds to it.
+    """
+
+    def __init__(self, plan: Plan, checkpoint: Checkpoint, logged: set[str], replan: Callable[[], object]) -> None:
         self.checkpoint, self.logged, self.replan = checkpoint, logged, replan
-        self.look_at = 0.0
         self.doubtful: dict[TableName, int] = {}  # Times of making that differ from the checkpoint's; 0 if it is gone.
         self.judge_at: GtidSet | None = None
         self.busy_looks = Counter(dict.fromkeys(checkpoint.restored, QUIET_SECONDS))  # In a row, with new writes.
+        self.look_at = self.peek_at = 0.0
+        self.has_news = False
+        self.use(plan)
 
-    def step(self, plan: Plan, passed: GtidSet) -> bool:
+    def use(self, plan: Plan) -> None:
+        self.plan, self.has_news = plan, True
+
+    def peek(self, session: Session) -> None:
+        if (started := time.monotonic()) >= self.peek_at:
+            times = self._times(session)
+            self.has_news |= any(self.checkpoint.created.get(str(name)) != moment for name, moment in times.items())
+            self.peek_at = started + REST * (time.monotonic() - started)
+
+    def step(self, passed: GtidSet) -> bool:
         """Whether it may have changed the checkpoint."""
-        now = time.monotonic()
-        if self.judge_at and passed.covers(self.judge_at):
-            self._judge(plan)
-            return True
-        if now < self.look_at or self.judge_at:
-            return False
+        checkpoint, now = self.checkpoint, time.monotonic()
+        if self.judge_at:
+            return passed.covers(self.judge_at) and self._judge()
         if self.doubtful:
-            self.judge_at = plan.server.executed()
+            self.judge_at = self.plan.server.executed() if now >= self.look_at else None
             return False
-        before = dict(self.checkpoint.created), dict(self.checkpoint.restored)
-        self._look(plan)
-        pause = LOADING_LOOK_SECONDS if self.checkpoint.restored else LOOK_SECONDS
-        self.look_at = now + (SECOND_LOOK_SECONDS if self.doubtful else max(pause, REST * (time.monotonic() - now)))
-        return before != (self.checkpoint.created, self.checkpoint.restored)
+        if not (self.has_news or ((checkpoint.restored or checkpoint.altered) and now >= self.look_at)):
+            return False
+        before = dict(checkpoint.created), dict(checkpoint.altered), dict(checkpoint.restored)
+        self.has_news = False
+        self._look(self.plan)
+        rest = max(LOOK_SECONDS, REST * (time.monotonic() - now))
+        self.look_at = now + (SECOND_LOOK_SECONDS if self.doubtful else rest)
+        return before != (checkpoint.created, checkpoint.altered, checkpoint.restored)
+
+    def _times(self, session: Session) -> dict[TableName, int]:
+        plan = self.plan
+        followed = list(filter(plan.rules_using, plan.tables))
+        found = table_times.created(session, followed, {plan.patterns[rule] for rule in plan.wild})
+        return dict.fromkeys(followed, 0) | {name: found[name] for name in filter(plan.rules_using, found)}
 
     def _look(self, plan: Plan) -> None:
-        checkpoint, followed = self.checkpoint, list(filter(plan.rules_using, plan.tables))
-        found = table_times.created(plan.session, followed, {plan.patterns[rule] for rule in plan.wild})
-        times = dict.fromkeys(followed, 0) | {name: found[name] for name in filter(plan.rules_using, found)}
+        checkpoint, times = self.checkpoint, self._times(plan.session)
         is_first = not checkpoint.created
         for name, moment in times.items():
             known = checkpoint.created.get(str(name))
@@ -87,7 +106,7 @@ class RestoreWatch:
         if gone := checkpoint.created.keys() - map(str, times):
             self._forget(plan, gone)
         if checkpoint.altered and not self.doubtful:
-            recent = server_time(plan) - LOOK_SECONDS  # An event may come before the catalog shows its DDL.
+            recent = server_time(plan) - QUIET_SECONDS  # An event may come before the catalog shows its DDL.
             checkpoint.altered = {name: span for name, span in checkpoint.altered.items() if span[1] > recent}
         if checkpoint.restored:
             self._watch_loads(plan, {str(name): name for name in times if str(name) in checkpoint.restored})
@@ -105,21 +124,22 @@ class RestoreWatch:
         first, last = self.checkpoint.altered.get(str(name), (0, -1))
         return first <= moment <= last
 
-    def _judge(self, plan: Plan) -> None:
+    def _judge(self) -> bool:
         """The stream has passed all DDL that the look could have seen."""
         checkpoint, self.judge_at = self.checkpoint, None
         unlogged = {name: moment for name, moment in self.doubtful.items() if not self._is_logged(name, moment)}
         checkpoint.created |= {str(name): moment for name, moment in self.doubtful.items()}
         self.doubtful = {}
-        if not unlogged:
-            return
-        plan = self.replan()
+        if unlogged:
+            self.replan()
         for name, moment in unlogged.items():
             if moment:
                 checkpoint.restored[str(name)], self.busy_looks[str(name)] = 0, QUIET_SECONDS
                 self.logged.discard(str(name))
             else:
-                agenda.require_reconcile(checkpoint, plan.rules_using(name), "a table was dropped without the binlog")
+                rules = self.plan.rules_using(name)
+                agenda.require_reconcile(checkpoint, rules, "a table was dropped without the binlog")
+        return True
 
     def _watch_loads(self, plan: Plan, names: dict[str, TableName]) -> None:
         restored, now = self.checkpoint.restored, server_time(plan)

@@ -67,7 +67,7 @@ class Stream:
         self.upkeep = Upkeep(self.reader)
         self.shared_entries = SharedEntries(self.reader)
         outbox.complete, outbox.vet = self._complete, FailureWatch(self.reader).vet
-        self.restores = RestoreWatch(checkpoint, self.follower.logged, self._replan)
+        self.restores = RestoreWatch(plan, checkpoint, self.follower.logged, self._restored)
         # Jobs raise the clock. Until the stream is past all that a former leader may have sent, that could put
         # an older value over a newer.
         self.jobs_start_at = plan.as_of
@@ -83,11 +83,11 @@ class Stream:
         self._open_sink()
         self.evicts = self._may_lose_data()
         self._take_requests()
-        self.restores.step(self.plan, self.passed)
+        self.restores.step(self.passed)
         addresses = source_of(self.plan.config, self.plan.lane).addresses
         with contextlib.ExitStack() as stack:
             self.binlog = stack.enter_context(contextlib.closing(Binlog(self.server, self.checkpoint.position)))
-            self.lookout = Lookout(addresses, self.server.id, self._progress)
+            self.lookout = Lookout(addresses, self.server.id, self._progress, self.restores.peek)
             stack.callback(self.lookout.stopped.set)
             self.binlog.first_file()
             self.outbox.binlog = self.binlog
@@ -136,11 +136,11 @@ class Stream:
         self.is_idle, self.passed = not (entries or binlog.has_more), passed
         if not binlog.has_more:
             self.current_until = time.monotonic() + CURRENT_SECONDS
-        outbox.unsaved |= self.restores.step(self.plan, passed)
         if not self.sink_is_current:
             self._open_sink()
         if time.monotonic() >= self.chores_at:
             self._chores()
+        outbox.unsaved |= self.restores.step(passed)
         self._send()
         return (
             self.upkeep.step() | self.rebuilder.step() | self._counted_work() or binlog.has_more or bool(outbox.batch)
@@ -224,9 +224,12 @@ class Stream:
             self.server.await_visible(touched)
             self._replan()
 
-    def _replan(self) -> Plan:
+    def _restored(self) -> None:
+        self._replan()
+        self._open_sink()
+
+    def _replan(self) -> None:
         self._adopt(Plan(self.plan.config, self.plan.lane, self.server, self.checkpoint, self.plan.holds))
-        return self.plan
 
     def _review_holds(self) -> None:
         plan = Plan(self.plan.config, self.plan.lane, self.server, self.checkpoint)
@@ -242,6 +245,7 @@ class Stream:
             self.outbox.gate.adopt(plan, self.checkpoint)
         self.follower.use(plan)
         self.reader.use(plan)
+        self.restores.use(plan)
         self.reconciler.footprints = footprints(plan, self.checkpoint)
 
     def _open_sink(self) -> None:

@@ -33,7 +33,7 @@ def test_check_and_a_dry_run_say_what_would_happen_and_write_nothing(db, agent, 
     fill(db)
     agent.configure({"t": rule(INDEX, STRING, PAGES)})
     said = cli("check")
-    assert all(words in said for words in ("the index `t`", "the keys `t:{id}`", "delete the cached keys `page:{id}`"))
+    assert all(words in said for words in ("the index `t`", "the keys `t:{id}`", "cached keys that match `page:{id}`"))
     assert indices(opensearch) == [] and redis_server.client.dbsize() == 0
     redis_server.client.set("t:9", "theirs")
     (problem,) = cli("check", "--json", status=1)["problems"]
