@@ -17,7 +17,7 @@ def run_from_clone(run, random):
     stage.agents[0].wait(timeout=PATIENCE)  # A sink that has lost its state belongs to whoever comes first.
     with Copy(stage.primary) as clone:
         clone.promote()
-        clone.sql("DELETE FROM items; DELETE FROM ledger; UPDATE counters SET n = 0", DATABASE)
+        clone.sql("DELETE FROM items; UPDATE counters SET n = 0", DATABASE)
         stopped = stage.agents * (random.random() < 0.5)
         for agent in stopped:
             agent.processes[-1].terminate()
