@@ -57,6 +57,7 @@ class RuleState(BaseModel):
     invalidates: bool = False  # Only its data is paused, and its cached keys are still deleted.
     is_failing: bool = False  # It is paused because nearly all rows fail, which may pass by itself.
     may_fail: bool = False  # The user has confirmed that they may.
+    is_untried: bool = False  # It was edited, and hasn't been copied since.
     database: str = ""  # The two parts of its `table`.
     table: str = ""
     naming: str = ""  # A digest of its entries' templates.

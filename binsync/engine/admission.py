@@ -1,22 +1,19 @@
 """What must hold before a lane writes. `check` reports the same problems."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from binsync.checkpoint import Checkpoint, Request
-from binsync.engine import history, identity
+from binsync.engine import history
 from binsync.engine.expectation import Expectation
 from binsync.engine.footprints import footprint
-from binsync.engine.forecast import rule_loss, rule_yield
+from binsync.engine.forecast import rule_losses
 from binsync.engine.history import Verdict
 from binsync.engine.holds import eviction_problems
-from binsync.engine.leadership import is_alive
 from binsync.engine.neighbours import overlap_problems
 from binsync.engine.plan import Plan
-from binsync.engine.spellings import unknown_spellings
 from binsync.errors import ConfigError, Outage, Problem, Refused
-from binsync.sinks.protocol import Record, Sink
+from binsync.sinks.protocol import Sink
 from binsync.source.binlog import nearest_file
 from binsync.source.preflight import server_problems
 from binsync.source.server import Server
@@ -67,59 +64,16 @@ def require_own(plan: Plan, sink: Sink, checkpoint: Checkpoint | None, requests:
 
 def require_lasting(plan: Plan, sink: Sink, checkpoint: Checkpoint | None) -> None:
     """A rule that has run is held back instead: the server has changed, not the config."""
-    new = plan.edited(checkpoint)
-    if problems := [problem for rule, problem in eviction_problems(plan, sink).items() if rule in new]:
+    new, found = plan.edited(checkpoint), eviction_problems(plan, sink)
+    if problems := [found[rule] for rule in found if rule in new and (checkpoint or not has_run(plan, sink, rule))]:
         raise ConfigError(problems)
 
 
-def require_harmless(plan: Plan, sink: Sink, record: Record, requests: Sequence[Request]) -> None:
-    if problems := harms(plan, sink, record, requests):
-        raise Refused(problems)
-
-
-def harms(plan: Plan, sink: Sink, record: Record, requests: Sequence[Request]) -> list[Problem]:
-    """What this config would do to the sink's data, and nobody has confirmed. The requests are for these rules."""
-    checkpoint, lease = record.checkpoint, record.lease
-    new = plan.edited(checkpoint) & plan.bindings.keys()
-    problems = list(filter(None, (unknown_spellings(plan, rule) for rule in sorted(new))))
-    if not checkpoint:
-        return problems
-    leader = lease if lease and is_alive(lease) else None
-    if leader and (leader.waiting or not leader.released) and identity.is_other_deployment(plan, checkpoint):
-        return [identity.name_in_use(plan, leader)]
-    moved = identity.move(plan, checkpoint)
-    requests = [each for each in requests if each.action == "resync"]
-    if moved:
-        requests = [each for each in requests if each.addresses == identity.addresses(plan.config, plan.lane)]
-    allowed = {rule for rule in plan.rules if any(each.allow_deletes and each.covers(rule) for each in requests)}
-    losses = mass_deletes(plan, sink, checkpoint, new.union(moved.rules if moved else ()) - allowed)
-    named = f" {shlex.quote(min(losses))}" if len(losses) == 1 and not moved else ""
-    command = f"binsync resync{named}{' --allow-deletes' * bool(losses)}"
-    if moved and leader and not leader.released:
-        problem = identity.refused_move(plan, moved.cause, command)
-        problems.append(replace(problem, fix=f"{problem.fix}, once the agent ({identity.leader(leader)}) is stopped"))
-    elif moved and not any(all(map(each.covers, moved.rules)) for each in requests):
-        problems.append(identity.refused_move(plan, moved.cause, command))
-    for rule, cause in losses.items():
-        fix = f"correct {'the source' if moved else 'the rule'}; or, if this is what you want, run `{command}`"
-        problems.append(Problem(plan.config.where("rules", rule), cause, fix))
-    return problems
-
-
-def mass_deletes(plan: Plan, sink: Sink, checkpoint: Checkpoint, rules: set[str]) -> dict[str, str]:
-    """Those of the rules that would lose most of their entries, each with the cause."""
-    found, expectation = {}, Expectation(plan)
-    for rule in sorted(rules.intersection(plan.bindings).difference(plan.paused)):
-        if not (loss := rule_loss(expectation, sink, checkpoint, rule)).is_most():
-            continue
-        given = rule_yield(expectation, rule)
-        if not (loss.is_renamed and 2 * given.written >= loss.held):
-            failing = f", as its rows fail (see `binsync preview {rule}`)" * (given.failed > given.written)
-            found[rule] = (
-                f"rule `{rule}` would delete {'about ' * (not loss.is_exact)}{loss.deleted:,} of its {loss.held:,} "
-                f"entries in `{plan.lane}`{failing}"
-            )
-    return found
+def has_run(plan: Plan, sink: Sink, rule: str) -> bool:
+    """Where the state may have been evicted, the rule's keys tell: they look like ours, and rows give most of them."""
+    losses = rule_losses(Expectation(plan), sink, None, rule)
+    is_given = bool(losses) and all(2 * loss.deleted <= loss.held for loss in losses)
+    return is_given and not sink.foreign({rule: footprint(plan, rule)}, None)
 
 
 def examine(checkpoint: Checkpoint, server: Server, atomic_sink: bool) -> Verdict:

@@ -148,6 +148,7 @@ def updated(stored: RuleState, today: RuleState) -> RuleState:
         "cached": sorted({*(stored.cached if keeps_all else ()), *today.cached}),
         "kept": sorted({*(stored.kept if keeps_all else ()), *today.kept}),  # A shard that was removed may come back.
         "may_fail": stored.may_fail and not edited,
+        "is_untried": stored.is_untried or (edited and bool(stored.shape)),
     }
     if today.paused:  # Its data stays as it was written.
         changes |= stored.model_dump(include={"shape", "naming"})

@@ -1,7 +1,7 @@
 """`check` and `resync --dry-run`: what stands in the way of a start, and what a start would do. Both only read."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from binsync.checkpoint import Checkpoint, Request
@@ -9,8 +9,9 @@ from binsync.config.lanes import by_shard, lane_names, sink_of, source_path
 from binsync.config.model import Config
 from binsync.engine import admission, history
 from binsync.engine.footprints import footprint
+from binsync.engine.harms import harms
 from binsync.engine.holds import eviction_problems
-from binsync.engine.identity import leader
+from binsync.engine.identity import is_other_deployment, leader
 from binsync.engine.leadership import is_alive
 from binsync.engine.neighbours import overlap_problems
 from binsync.engine.outlook import Outlook
@@ -19,7 +20,7 @@ from binsync.engine.replicas import examine_replicas
 from binsync.engine.requests import addressed, requests_for
 from binsync.errors import Outage, Problem
 from binsync.schema import Table
-from binsync.sinks.protocol import Sink
+from binsync.sinks.protocol import Record, Sink
 from binsync.sinks.registry import open_sink
 from binsync.source.preflight import server_problems
 from binsync.source.server import Server, most_advanced
@@ -114,16 +115,17 @@ def check_lane(findings: Findings, plan: Plan, server: Server, sink: Sink, resyn
     checkpoint, requests = record.checkpoint, requests_for(plan, sink)
     if checkpoint and any(rule.spelled_by_table for rule in checkpoint.rules.values()):
         plan = Plan(plan.config, plan.lane, server, checkpoint)
+    own = None
     if resync:
         rules = [resync.rule] if resync.rule else []
         request = Request(id="", action="resync", rules=rules, adopt=resync.adopt, allow_deletes=resync.allow_deletes)
-        requests.append(addressed(request, plan.config, plan.lane))
+        requests.append(own := addressed(request, plan.config, plan.lane))
     footprints = {rule: footprint(plan, rule) for rule in plan.bindings}
     misfits = sink.misfits(footprints)
-    evicted = eviction_problems(plan, sink)
+    new, evicted = plan.edited(checkpoint), eviction_problems(plan, sink)
     findings.config_is_wrong |= bool(misfits or evicted)
     adopted = {rule for rule in plan.rules if any(each.adopts(rule) for each in requests)}
-    findings.problems += [*evicted.values(), *overlap_problems(plan, sink, None, adopted)]
+    findings.problems += [*evicted.values(), *overlap_problems(plan, sink, None, adopted | (plan.rules.keys() - new))]
     findings.problems += [Problem(sink.name, *each) for each in [*misfits, *sink.obstacles(footprints)]]
     for rule, problem in admission.foreign_problems(plan, sink, checkpoint).items():
         if rule in adopted:
@@ -134,23 +136,39 @@ def check_lane(findings: Findings, plan: Plan, server: Server, sink: Sink, resyn
     if unrelated and not resync:
         findings.problems.append(admission.unrelated_history(server))
     else:
-        findings.problems += admission.harms(plan, sink, record, requests)
+        findings.problems += harms(plan, sink, record, own)
     is_purged = checkpoint and not unrelated and history.applied(checkpoint).missing(server.purged())
     if is_purged:
         findings.warnings.append(Problem(plan.lane, "the binlog after its checkpoint is purged, so it starts anew"))
-    new, outlook = plan.edited(checkpoint), Outlook(plan, sink, checkpoint)
-    if checkpoint and record.lease and new and not record.lease.released and is_alive(record.lease):
-        cause = f"the running agent ({leader(record.lease)}) has other rules, so this config would stand by"
-        findings.warnings.append(Problem(plan.lane, cause, "stop that agent, or give this config its own `name`"))
+    outlook = Outlook(plan, sink, checkpoint)
+    findings.warnings += state_warnings(plan, record)
     for rule in (plan.rules.keys() & plan.bindings.keys()) - plan.paused.keys():
         asked = is_purged or (resync and (unrelated or resync.rule in (None, rule)))
         steps = outlook.steps(rule, first_start=not asked) if asked or rule in new else ["resume from the checkpoint"]
         if checkpoint and rule in new and any(name in checkpoint.indices for name in footprints[rule].indices):
-            steps.append("if the index can't take the new mapping, build another beside it and switch to that")
+            steps.append("if a field's mapping has changed, build another index beside this one and switch to that")
         findings.actions += [f"{plan.lane}: rule `{rule}`: {step}" for step in steps]
     findings.problems += outlook.problems
     findings.warnings += outlook.warnings
     findings.actions.sort()
+
+
+def state_warnings(plan: Plan, record: Record) -> Iterator[Problem]:
+    checkpoint, lease, fix = record.checkpoint, record.lease, "or give this config its own `name`"
+    if not checkpoint:
+        return
+    new = plan.edited(checkpoint)
+    if lease and new and not lease.released and is_alive(lease):
+        cause = f"the running agent ({leader(lease)}) has other rules, so this config would stand by"
+        yield Problem(plan.lane, cause, f"stop that agent, {fix}")
+    elif is_other_deployment(plan, checkpoint):
+        cause = (
+            f"the deployment `{plan.config.name}` last ran with none of these rules, and this config would replace it"
+        )
+        yield Problem(plan.lane, cause, f"go on if that is meant, {fix}")
+    for rule in plan.rules.keys() - plan.paused.keys() - new:
+        if paused := checkpoint.rules[rule].paused:
+            yield Problem(plan.lane, f"rule `{rule}` was paused when the agent last looked: {paused}")
 
 
 def is_unrelated(checkpoint: Checkpoint, server: Server) -> bool:

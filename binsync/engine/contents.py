@@ -7,23 +7,24 @@ from binsync.checkpoint import RuleState
 from binsync.engine.footprints import footprint
 from binsync.engine.plan import Plan
 from binsync.sinks.contents import Contents
-from binsync.sinks.protocol import Sink
+from binsync.sinks.protocol import Footprints, Sink
 
 
-def open_contents(sink: Sink, plan: Plan, stored: Mapping[str, RuleState]) -> Contents:
-    """A document whose rule is neither in the plan nor `stored` counts as nobody's."""
-    footprints = {rule: footprint(plan, rule) for rule in plan.bindings.keys() - plan.paused.keys()}
+def open_contents(sink: Sink, plan: Plan, stored: Mapping[str, RuleState], only: Footprints | None = None) -> Contents:
+    """Of all that the plan's rules own, or `only` of a part. A document of any other rule than these is nobody's."""
+    rules = plan.bindings.keys() - plan.paused.keys()
+    footprints = dict(only) if only else {rule: footprint(plan, rule) for rule in rules}
     if plan.searches:
         from binsync.sinks.opensearch.contents import SearchContents
         from binsync.sinks.opensearch.sink import OpenSearch
 
         assert isinstance(sink, OpenSearch)
-        return SearchContents(sink.indices, plan.config.name, footprints, stored)
+        return SearchContents(sink.indices, plan.config.name, footprints, [*rules, *stored])
     from binsync.sinks.redis.contents import RedisContents
     from binsync.sinks.redis.sink import Redis
 
     assert isinstance(sink, Redis)
-    for rule in footprints.keys() & stored.keys():  # Keys of an earlier template or table are still the rule's.
+    for rule in () if only else rules & stored.keys():  # Keys of an earlier template or table are still the rule's.
         footprints[rule] = replace(footprints[rule], mirrored=[*footprints[rule].mirrored, *stored[rule].mirrored])
     spared = [pattern for rule in plan.paused.keys() & stored.keys() for pattern in stored[rule].mirrored]
     return RedisContents(sink.client, [primary.client for primary in sink.primaries], footprints, spared)

@@ -15,6 +15,7 @@ from binsync.mapping.inversion import Inverse, Opaque
 from binsync.mapping.projection import Projection
 from binsync.mapping.references import key_at
 from binsync.mapping.rendering import Stamp
+from binsync.mapping.templates import ByStart
 from binsync.schema import TableName
 from binsync.source.presence import tables_having
 from binsync.values import Key, Row
@@ -40,15 +41,19 @@ class Expectation:
     def __init__(self, plan: Plan, stamp: Stamp | None = None) -> None:
         self.plan, self.tables = plan, TableReader(plan, stamp or Stamp(plan.config.name))
         self.census = Census(self.tables)
+        self.users: defaultdict[Inverse, list[Binding]] = defaultdict(list)
 
     @functools.cached_property
-    def inverses(self) -> dict[tuple[str, object], list[tuple[Binding, Inverse]]]:
-        """By target and form."""
-        found: dict[tuple[str, object], list[tuple[Binding, Inverse]]] = defaultdict(list)
+    def inverses(self) -> defaultdict[str, ByStart[Inverse]]:
+        """By target. The tables of a pattern share one where they can."""
+        found: defaultdict[str, ByStart[Inverse]] = defaultdict(ByStart)
+        shared: dict[object, Inverse] = {}
         for binding in self.bindings(self.plan.rules):
             for output in (each for each in binding.documents if not (each.form and each.routing)):
-                inverse = Inverse(output.address, binding.table)
-                found[output.target, inverse.form].append((binding, inverse))
+                own = Inverse(output.address, binding.table)
+                if (inverse := shared.setdefault((output.target, own.form), own)) is own:
+                    found[output.target].add(output.address.texts[0], own)
+                self.users[inverse].append(binding)
         return found
 
     def bindings(self, rules: Collection[str]) -> list[Binding]:
@@ -91,10 +96,14 @@ class Expectation:
             ]
 
     def _candidates(self, target: str, names: Collection[str]) -> Iterator[tuple[Binding, list[Row]]]:
-        for alike in (alike for (each, _), alike in self.inverses.items() if each == target):
-            inverse, bindings = alike[0][1], [binding for binding, _ in alike]
+        by_inverse = defaultdict(list)
+        for name in names:
+            for inverse in self.inverses[target].fitting(name):
+                by_inverse[inverse].append(name)
+        for inverse, fitting in by_inverse.items():
+            bindings = self.users[inverse]
             try:
-                keys = inverse.keys(names)
+                keys = inverse.keys(fitting)
             except Opaque:
                 yield from ((binding, rows) for binding in bindings for rows in self.chunks(binding))
                 continue

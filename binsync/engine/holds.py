@@ -13,7 +13,7 @@ from binsync.checkpoint import Checkpoint
 from binsync.engine import spellings
 from binsync.engine.expectation import Expectation
 from binsync.engine.footprints import footprint
-from binsync.engine.forecast import GUARDED, SAMPLE, rule_yield
+from binsync.engine.forecast import GUARDED, SAMPLE, Yield, rule_losses, rule_yields
 from binsync.engine.plan import Hold, Plan
 from binsync.engine.reading import Reader
 from binsync.errors import Outage, Problem
@@ -21,8 +21,9 @@ from binsync.sinks.keystore import KeyStore
 from binsync.sinks.protocol import Sink
 from binsync.source.reads import estimate_rows
 
-NEARLY_ALL, RECOVERED = 0.9, 0.5  # Shares of failing rows, apart so that a rule doesn't flap.
-FIRST_LOOK = 60  # Rows. They settle it unless most of them fail.
+NEARLY_ALL, MOST = 0.9, 0.5  # Shares of failing rows. A hold starts at the first, and ends below the second.
+FIRST_LOOK, TELLING = 60, 10  # Rows, and the entries that they must give to settle it.
+LOOK_SECONDS = 1
 TRUSTED_SECONDS, TRUSTED_FAILURES = 5, 20  # For which a look that found the rule sound stands.
 
 
@@ -45,7 +46,9 @@ class FailureWatch:
         for rule in failures.keys() & self.reader.plan.rules.keys():
             if self.checkpoint.rules[rule].may_fail or not self._is_in_doubt(rule):
                 continue
-            hold = failing(self.reader.expectation, self.reader.outbox.sink, self.checkpoint, rule, NEARLY_ALL)
+            # No sample could try an edit against a mapping that didn't exist yet, so here it is held to the same bar.
+            share = MOST if self.checkpoint.rules[rule].is_untried else NEARLY_ALL
+            hold = failing(self.reader.expectation, self.reader.outbox.sink, self.checkpoint, rule, share)
             if hold and rule not in self.checkpoint.confirmed:
                 raise Held(rule, hold)
             self.checkpoint.rules[rule].may_fail = bool(hold)
@@ -61,21 +64,34 @@ class FailureWatch:
 
 
 def failing(expectation: Expectation, sink: Sink, checkpoint: Checkpoint, rule: str, share: float) -> Hold | None:
+    """Whether that share of one output's entries fails. It holds up the lane, so it stops as soon as it can tell."""
     trial = functools.partial(sink.rejections, checkpoint=checkpoint)
-    found = rule_yield(expectation, rule, FIRST_LOOK, trial)
-    if not found.is_exact and found.failed >= found.written:
-        found = rule_yield(expectation, rule, SAMPLE, trial)
-    if found.failed + found.written < GUARDED or found.failed < share * (found.failed + found.written):
+    for size in FIRST_LOOK, SAMPLE:
+        yields = rule_yields(expectation, rule, size, LOOK_SECONDS, trial)
+        if all(is_clear(each, share) for each in yields):
+            break
+    else:  # Few rows meet `where`, so only the sink's entries lead to them.
+        losses = rule_losses(expectation, sink, checkpoint, rule, LOOK_SECONDS)
+        yields += [Yield(each.held - each.deleted, each.failed) for each in losses]
+    if not (found := next((each for each in yields if is_failing(each, share)), None)):
         return None
+    most = "nearly all" if is_failing(found, NEARLY_ALL) else "most of"
     if found.rejections:
-        cause, fix = (
-            f"the index rejects nearly all its documents ({found.rejections.most_common()[0][0]})",
-            "the mapping",
-        )
+        cause, fix = f"the index rejects {most} its documents ({found.rejections.most_common()[0][0]})", "the mapping"
     else:
-        cause, fix = "nearly all its rows fail", f"what `binsync preview {rule}` shows"
+        cause, fix = f"{most} its rows fail", f"what `binsync preview {rule}` shows"
     fix = f"correct {fix}; or, to make the rows dead letters, run `binsync resync {rule} --allow-deletes`"
-    return Hold(Problem(expectation.plan.config.where("rules", rule), cause, fix), is_failing=True)
+    return Hold(Problem(expectation.plan.config.where("rules", rule), cause, fix), True, found_at=time.monotonic())
+
+
+def is_failing(given: Yield, share: float) -> bool:
+    return given.failed + given.written >= GUARDED and given.failed >= share * (given.failed + given.written)
+
+
+def is_clear(given: Yield, share: float) -> bool:
+    is_sound = given.failed < share * (given.failed + given.written)
+    is_telling = given.tried >= TELLING or (given.is_cut_short and given.tried > 0)
+    return given.is_exact or (is_telling and (is_sound or is_failing(given, share)))
 
 
 def eviction_problems(plan: Plan, sink: Sink) -> dict[str, Problem]:
@@ -109,6 +125,8 @@ def current_holds(
         if not checkpoint or rule in checkpoint.confirmed:
             continue
         was_failing = checkpoint.rules[rule].is_failing or (was and was.is_failing)
-        if was_failing and (hold := failing(expectation(), sink, checkpoint, rule, RECOVERED)):
+        if was and was.is_failing and time.monotonic() - was.found_at < LOOK_SECONDS:
+            holds[rule] = was
+        elif was_failing and (hold := failing(expectation(), sink, checkpoint, rule, MOST)):
             holds[rule] = hold
     return holds

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 import structlog
 import tenacity
 
-from binsync.checkpoint import Checkpoint, Lease, Position, Request
+from binsync.checkpoint import Checkpoint, Lease, Position, Request, RuleState
 from binsync.config.lanes import lane_rules, source_of
 from binsync.config.model import Config
 from binsync.engine import admission, agenda, history, identity
+from binsync.engine.footprints import rule_states
 from binsync.engine.goal import FULL, Goal, committed, locate, paused_rules
+from binsync.engine.harms import require_harmless
 from binsync.engine.history import Verdict
 from binsync.engine.holds import Held, current_holds
 from binsync.engine.leadership import Candidate, Tenure
@@ -132,8 +134,7 @@ class Lane:
                 server = connect(self.addresses, checkpoint.server, history.applied(checkpoint))
                 with contextlib.closing(server):
                     plan = Plan(self.config, self.name, server, checkpoint)
-                    requests = [*requests_for(plan, sink), *filter(None, [self.request])]
-                    admission.require_harmless(plan, sink, record, requests)
+                    require_harmless(plan, sink, record, self.request)
         self.is_admitted = True
 
     def _await_turn(self, sink: Sink) -> Record | None:
@@ -195,7 +196,7 @@ class Lane:
                 verdict = self._judge(server, sink, requests, len(servers) == len(self.addresses))
                 admission.require_fit([plan], {self.name: known})
                 admission.require_lasting(plan, sink, known)
-                admission.require_harmless(plan, sink, Record(known, self._others(record.lease)), requests)
+                require_harmless(plan, sink, Record(known, self._others(record.lease)), self.request)
                 checkpoint = self._resume(record, plan, sink, verdict)
                 admission.require_own(plan, sink, known, requests)
                 checkpoint.origin = identity.origin(plan)
@@ -237,6 +238,8 @@ class Lane:
             checkpoint = Checkpoint(server=server.id, position=now)
             if evicts_any_key(sink):  # So `start: now` can't be trusted to spare only fresh keys.
                 agenda.require_reconcile(checkpoint, plan.rules, "first start")
+                for rule, state in rule_states(plan).items():  # A rule that is held back then knows its keys.
+                    checkpoint.rules[rule] = RuleState(mirrored=state.mirrored)
             return checkpoint
         checkpoint = self.remembered.model_copy(deep=True)
         if self.unservable == (server.id, checkpoint.position) and checkpoint.position.rewind is not None:

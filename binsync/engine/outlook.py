@@ -7,8 +7,8 @@ from binsync.checkpoint import Checkpoint
 from binsync.config.model import BumpOutput, Invalidating
 from binsync.engine.expectation import Expectation
 from binsync.engine.footprints import rule_states
-from binsync.engine.forecast import GUARDED, rule_loss, rule_yield
-from binsync.engine.holds import NEARLY_ALL
+from binsync.engine.forecast import Loss, place_of, rule_losses, rule_yields
+from binsync.engine.holds import NEARLY_ALL, is_failing
 from binsync.engine.plan import Plan
 from binsync.errors import Problem
 from binsync.sinks.keystore import KeyKind, KeyStore, evicts_any_key
@@ -33,20 +33,19 @@ class Outlook:
         ]
 
     def _copy(self, rule: str) -> Iterator[str]:
-        places = [
-            f"the index `{each.target}`"
-            if each.target
-            else f"the keys `{each.config.model_dump()[each.form.kind if each.form else 'string']}`"
-            for each in self.plan.bindings[rule][0].documents
-        ]
-        given, loss = rule_yield(self.expectation, rule), rule_loss(self.expectation, self.sink, self.checkpoint, rule)
-        if places:
-            yield f"write {counted(given.written, 'entry', given.is_exact)} to {' and '.join(places)}"
-        if loss.held:
-            yield f"delete {'about ' * (not loss.is_exact)}{loss.deleted:,} of the {loss.held:,} that are there"
-        if given.failed:
-            yield f"make dead letters of {counted(given.failed, 'entry', given.is_exact)} whose rows fail"
-        if given.failed >= NEARLY_ALL * max(given.failed + given.written, GUARDED) and not loss.is_most():
+        binding, yields = self.plan.bindings[rule][0], rule_yields(self.expectation, rule)
+        losses = {loss.output: loss for loss in rule_losses(self.expectation, self.sink, self.checkpoint, rule)}
+        for output, given in enumerate(yields):
+            steps = [f"write {counted(given.written, 'entry', given.is_exact)} to {place_of(binding, output)}"]
+            if loss := losses.get(output):
+                about = "about " * bool(loss.deleted and not loss.is_exact)
+                steps.append(f"delete {about}{loss.deleted:,} of its {loss.held:,} entries")
+            if given.failed:
+                steps.append(f"make {counted(given.failed, 'dead letter', given.is_exact)}")
+            yield ", and ".join(steps)
+        if loss := losses.get(None):
+            yield f"delete {counted(loss.deleted, 'key', loss.is_exact)} of its former templates"
+        if any(is_failing(each, NEARLY_ALL) for each in yields) and not any(map(Loss.is_most, losses.values())):
             cause, fix = f"nearly all rows of rule `{rule}` fail", f"correct what `binsync preview {rule}` shows"
             self.problems.append(Problem(self.plan.config.where("rules", rule), cause, fix))
 
@@ -69,7 +68,7 @@ class Outlook:
         if lasting := Counter(
             {kind: n for kind, n in kinds.items() if kind and kind.type != "string" and not kind.expires}
         ):
-            cause = f"{described(lasting)} match {templates}, and may be the application's only copy"
+            cause = f"keys that match {templates} may be the application's only copy: {described(lasting)}"
             self.warnings.append(Problem(self.plan.config.where("rules", rule), cause, "use a narrower template"))
         return f"delete the {found}{f' ({described(kinds)})' * any(kinds)}{despite}"
 

@@ -42,6 +42,7 @@ class Hold(NamedTuple):
     problem: Problem
     is_failing: bool = False  # Nearly all of its rows fail.
     key: str = ""  # Or the key of a set that its rows spell in two ways.
+    found_at: float = 0
 
 
 class Plan:

@@ -13,6 +13,7 @@ from binsync.engine.goal import refused_switches
 from binsync.engine.pace import Pace
 from binsync.engine.plan import Plan
 from binsync.engine.reading import Reader
+from binsync.engine.restores import loading_rules
 from binsync.schema import TableName
 from binsync.sinks.protocol import Footprints
 from binsync.source.reads import estimate_rows
@@ -59,6 +60,9 @@ class Reconciler:
     def _start(self) -> bool:
         checkpoint, now = self.checkpoint, time.monotonic()
         ready = [rule for rule in checkpoint.due if rule in self.footprints and self.rests_until.get(rule, 0) <= now]
+        if checkpoint.restored:
+            loading = loading_rules(self.reader.plan, checkpoint)
+            ready = [rule for rule in ready if rule not in loading]
         if not ready:
             return False
         # Where a row gives up an entry, only a copy of the other rules can tell whether one of theirs gives it too.

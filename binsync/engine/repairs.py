@@ -47,7 +47,8 @@ class Repairer:
         known = {column.name.lower() for column in plan.tables[table].columns} if table in plan.tables else set()
         has_documents = any(binding.documents for binding in plan.bindings_on(table))
         if not has_documents or not known.issuperset(map(str.lower, job.columns)):
-            agenda.require_reconcile(self.checkpoint, plan.rules_on(table), f"{table} changed", serial=job.serial)
+            rules, reason = plan.rules_on(table), f"{table} changed"
+            agenda.require_reconcile(self.checkpoint, rules, reason, spares_cache=True, serial=job.serial)
             self._next_reread(None)
             return
         self._new_epoch()
@@ -57,6 +58,9 @@ class Repairer:
         chunk = self.reader.read(projection, self.after, LIMIT, (job.columns, job.keys))
         if job.reclaims:
             projection.copy(chunk.rows, batch)
+            for writes in batch.writes.values():
+                for address in [address for address, body in writes.items() if body is None]:
+                    del writes[address]
         else:
             projection.restate(chunk.rows, batch)
         following = chunk.next
@@ -135,6 +139,7 @@ class Repairer:
         if page := list(itertools.islice((letter for letter in letters if letter.clock < epoch), agenda.KEYS_PER_JOB)):
             # Redis names only the key that has the wrong type, and not the rows that it turned away.
             keyless = {letter.rule for letter in page if not letter.key} & {*agenda.active_rules(self.checkpoint)}
+            keyless.difference_update(self.reader.plan.paused)
             agenda.require_reconcile(self.checkpoint, keyless, job.reason, serial=job.serial)
             for table, keys in self._by_table(page).items():
                 columns = self.reader.plan.tables[table].key
@@ -149,7 +154,7 @@ class Repairer:
     def _by_table(self, letters: Iterable[DeadLetter]) -> dict[TableName, list[Key]]:
         keys = defaultdict(list)
         for letter in letters:
-            for binding in self.reader.plan.bindings.get(letter.rule, ()):
+            for binding in self.reader.expectation.bindings([letter.rule]):
                 if letter.table in (None, binding.table.name) and len(letter.key) == len(binding.table.key):
                     keys[binding.table.name].append(letter.key)
         return keys

@@ -12,7 +12,7 @@ from binsync.schema import Column, Kind, Table
 from binsync.source.reads import read_chunk
 from binsync.source.results import select, selected
 from binsync.source.session import Session, quote_name
-from binsync.values import Key, Row, key_text
+from binsync.values import Row, key_text
 
 RUNS, SHORTEST_RUN = 200, 2
 END_KEYS = 100  # Read from each end, to learn which characters the keys use.
@@ -50,11 +50,13 @@ def runs(expectation: Expectation, binding: Binding, wanted: int) -> Iterator[li
     projection, session = expectation.projection(binding), expectation.plan.session
     count = max(min(-(-wanted // SHORTEST_RUN), RUNS), wanted // CHUNK_ROWS)
     by_first_column = replace(binding.table, key=binding.table.key[:1])
-    previous: set[Key | None] = set()
-    for start in points(session, binding.table, count):
+    seen: set[int] = set()
+    starts = points(session, binding.table, count)
+    for start in random.sample(starts, len(starts)):  # The caller may stop early.
         rows = read_chunk(session, by_first_column, projection.columns, (start,), round(wanted / count)).rows
         keyed = {key_at(row, projection.key_places): row for row in rows}
-        fresh, previous = {key: row for key, row in keyed.items() if key and key not in previous}, set(keyed)
+        fresh = {key: row for key, row in keyed.items() if key and hash(key) not in seen}
+        seen.update(map(hash, fresh))
         if binding.joins and fresh:  # Read again, with what they include.
             yield from expectation.chunks(binding, (binding.table.key, list(fresh)))
         else:

@@ -91,6 +91,6 @@ def two_spellings(plan: Plan, binding: Binding, template: BoundTemplate) -> Prob
         plan.config.where("rules", binding.name),
         f"rows of {binding.table.name} spell one value of `{name}` in several ways, which MySQL calls equal and Redis "
         "doesn't",
-        f"say how your application spells the key: add `LOWER({name}) AS {name}` to `fields`, or `CONCAT({name}) AS "
-        f"{name}` for a key for each spelling",
+        f"say how your application spells the key: add to `fields` `LOWER({name}) AS {name}`, which keeps accents, or "
+        f"`CONCAT({name}) AS {name}` for a key for each spelling",
     )

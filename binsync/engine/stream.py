@@ -12,6 +12,7 @@ from binsync.config.lanes import source_of
 from binsync.engine import agenda, feeds
 from binsync.engine.follower import Follower
 from binsync.engine.footprints import rule_states
+from binsync.engine.harms import mass_deletes
 from binsync.engine.holds import FailureWatch, current_holds
 from binsync.engine.leadership import Tenure
 from binsync.engine.lookout import Lookout
@@ -40,6 +41,7 @@ QUIET_WAIT, QUIET_AFTER = 0.5, 5  # With nothing sent for so long, waking up is 
 QUIET_SAVE_SECONDS = 0.1  # A position that moved without writes is saved no more often than this.
 CHORE_SECONDS = 1
 REPLAN_SECONDS = 10  # A grant leaves no trace that we read, so a paused rule is tried again now and then.
+REVIEW_REST = 10  # Times as long as that took, since a transform may fail slowly.
 SMALL_BATCH = 20
 CURRENT_SECONDS = 1  # A stream that has emptied its socket within this time has no backlog.
 
@@ -67,7 +69,7 @@ class Stream:
         self.upkeep = Upkeep(self.reader)
         self.shared_entries = SharedEntries(self.reader)
         outbox.complete, outbox.vet = self._complete, FailureWatch(self.reader).vet
-        self.restores = RestoreWatch(plan, checkpoint, self.follower.logged, self._restored)
+        self.restores = RestoreWatch(plan, checkpoint, self.follower.logged, self._restored, self._would_lose_most)
         # Jobs raise the clock. Until the stream is past all that a former leader may have sent, that could put
         # an older value over a newer.
         self.jobs_start_at = plan.as_of
@@ -76,9 +78,13 @@ class Stream:
         self.is_idle, self.current_until = False, 0.0
         self.chores_at = self.planned_at = self.began_at = time.monotonic()
         self.sink_is_current = self.evicts = False
+        self.review_rest: float = REPLAN_SECONDS
 
     def run(self, is_done: Callable[[Checkpoint, GtidSet], bool]) -> None:
         self.checkpoint.settled = False
+        for name, rule in self.checkpoint.rules.items():
+            if rule.paused and name in self.plan.paused:
+                log.warning("rule still paused", rule=name, cause=str(self.plan.paused[name]))
         self._adopt(self.plan)
         self._open_sink()
         self.evicts = self._may_lose_data()
@@ -198,7 +204,7 @@ class Stream:
             raise Outage("an index was deleted or restored")
         self.activity.attend(self.sink.state, now - self.began_at)
         evicted, self.evicts = self.evicts, self._may_lose_data()
-        if evicted != self.evicts or (self.plan.paused and now - self.planned_at > REPLAN_SECONDS):
+        if evicted != self.evicts or (self.plan.paused and now - self.planned_at > self.review_rest):
             self._review_holds()
         self._take_requests()
 
@@ -228,14 +234,19 @@ class Stream:
         self._replan()
         self._open_sink()
 
+    def _would_lose_most(self, rules: set[str]) -> bool:
+        return bool(mass_deletes(self.plan, self.sink, self.checkpoint, rules.intersection(self.plan.rules)))
+
     def _replan(self) -> None:
         self._adopt(Plan(self.plan.config, self.plan.lane, self.server, self.checkpoint, self.plan.holds))
 
     def _review_holds(self) -> None:
+        started = time.monotonic()
         plan = Plan(self.plan.config, self.plan.lane, self.server, self.checkpoint)
         holds = current_holds(plan, self.sink, self.checkpoint, self.plan.holds)
         self._adopt(Plan(plan.config, plan.lane, self.server, self.checkpoint, holds) if holds else plan)
         self._open_sink()
+        self.review_rest = max(REPLAN_SECONDS, REVIEW_REST * (time.monotonic() - started))
 
     def _adopt(self, plan: Plan) -> None:
         self.plan, self.planned_at, self.sink_is_current = plan, time.monotonic(), False

@@ -8,6 +8,7 @@ from binsync.config.lanes import by_shard, sink_of, source_of
 from binsync.config.model import Config
 from binsync.engine import admission
 from binsync.engine.check import unanswered
+from binsync.engine.harms import harms
 from binsync.engine.plan import Plan
 from binsync.engine.requests import addressed, requests_for
 from binsync.errors import BinsyncError, ConfigError, Outage, Problem, Refused
@@ -65,12 +66,12 @@ def validate_sinks(plans: Sequence[Plan], request: Request | None) -> None:
                 if record.lease and not (has_run or (record.checkpoint and plan.edited(record.checkpoint))):
                     return
                 has_run |= bool(record.lease)
-                requests = requests_for(plan, sink) + ([addressed(request, plan.config, plan.lane)] if request else [])
+                own = request and addressed(request, plan.config, plan.lane)
                 admission.require_lasting(plan, sink, record.checkpoint)
-                problems += admission.harms(plan, sink, record, requests)
+                problems += harms(plan, sink, record, own)
                 if not has_run:
                     problems += admission.sink_problems(sink)
-                    admission.require_own(plan, sink, None, requests)
+                    admission.require_own(plan, sink, None, [*requests_for(plan, sink), *filter(None, [own])])
             except ConfigError:
                 raise
             except Refused as error:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from binsync.mapping.binding import Binding, BoundTemplate, Documents, varies_in_width
+from binsync.mapping.templates import ByStart
 from binsync.overlaps import overlapping
 from binsync.schema import Kind, TableName
 
@@ -31,7 +32,7 @@ class Shape(NamedTuple):
 
 class KeyConflicts:
     def __init__(self, bindings: Iterable[Binding]) -> None:
-        self.shapes: defaultdict[str, list[Shape]] = defaultdict(list)  # By target.
+        self.shapes: defaultdict[str, ByStart[Shape]] = defaultdict(ByStart)  # By target.
         self.writers: set[tuple[str, TableName]] = set()  # The rules, and their tables, that may meet a conflict.
         self.groups: list[set[str]] = []  # Rules that may write each other's entries.
         outputs: defaultdict[str, defaultdict[str, list[tuple[Binding, Documents]]]]
@@ -49,12 +50,13 @@ class KeyConflicts:
                 tables = {(binding.table.name, tuple(output.address.columns)) for binding, output in alike}
                 separators = doubtful_separators(alike[0][1].address)
                 if len(tables) > 1 or separators or pattern in crossing:
-                    self.shapes[target].append(Shape(re.compile(pattern, re.DOTALL).fullmatch, len(tables), separators))
+                    shape = Shape(re.compile(pattern, re.DOTALL).fullmatch, len(tables), separators)
+                    self.shapes[target].add(alike[0][1].address.texts[0], shape)
                     self.writers |= {(binding.name, binding.table.name) for binding, _ in alike}
                     self.groups.append({binding.name for binding, _ in alike})
 
     def may_be_shared(self, target: str, name: str) -> bool:
-        return sum(shape.ways(name) for shape in self.shapes[target]) > 1
+        return sum(shape.ways(name) for shape in self.shapes[target].fitting(name)) > 1
 
     def with_rivals(self, rules: Iterable[str]) -> set[str]:
         found = set(rules)

@@ -1,12 +1,12 @@
 """What the changes of one table's rows do to a sink. This is the hot path."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
-from binsync.batch import FAILED, Address, Batch, entry_name
+from binsync.batch import FAILED, Address, Batch, Writes, entry_name
 from binsync.checkpoint import DeadLetter
 from binsync.errors import RowError
 from binsync.forms import Form
@@ -149,8 +149,13 @@ class Projection:
     def copy(self, rows: Sequence[Row], batch: Batch) -> None:
         changes = [(None, row) for row in rows]
         self._note_moves(changes, batch)
+        self._write_all(changes, batch)
+
+    def by_output(self, rows: Sequence[Row]) -> Iterator[tuple[str, Writes]]:
+        """What a copy of these rows would write to each, with its target."""
         for mirror in self.mirrors:
-            self._mirror(mirror, changes, batch)
+            self._mirror(mirror, [(None, row) for row in rows], batch := Batch())
+            yield mirror.target, batch.writes[mirror.target]
 
     def clear_left(self, changes: Sequence[Change], batch: Batch) -> None:
         """Delete the addresses that rows leave, even from outside `where`.
@@ -168,8 +173,7 @@ class Projection:
         changes = [(None, row) for row in rows]
         for invalidator in self.invalidators:
             invalidate(invalidator, changes, batch)
-        for mirror in self.mirrors:
-            self._mirror(mirror, changes, batch)
+        self._write_all(changes, batch)
 
     def apply_partial(self, old: Image | None, new: Image | None, batch: Batch) -> tuple[Key | None, set[str]]:
         """Do what incomplete images allow. Returns the row to read again, and the rules that need a reconcile."""
@@ -190,6 +194,17 @@ class Projection:
                 clear_if_left(mirror, before, after if mirror.columns <= known else None, batch)
         wanted = any(mirror.rule not in blind for mirror in self.mirrors)
         return key_at(after, self.key_places) if wanted and after is not None else None, blind
+
+    def _write_all(self, changes: Sequence[Change], batch: Batch) -> None:
+        """One rule's transform may drop a row to which another gives the same entry."""
+        if len({mirror.rule for mirror in self.mirrors}) < 2:
+            for mirror in self.mirrors:
+                self._mirror(mirror, changes, batch)
+            return
+        parts = [Batch() for _ in self.mirrors]
+        for mirror, part in zip(self.mirrors, parts, strict=True):
+            self._mirror(mirror, changes, part)
+        overwrite(batch, parts)
 
     def _note_moves(self, changes: Sequence[Change], batch: Batch) -> None:
         for mirror in self.contested:

@@ -30,7 +30,7 @@ def spellers(template: BoundTemplate, table: Table) -> list[Speller]:
         return []
     held = {value.bare for value in template.values}
     is_unique = any(held.issuperset(key) and {*columns} <= {*key} for key in table.unique_keys)
-    return [str.lower] if is_unique else [str.lower, str.upper, str.capitalize]
+    return [str.lower] if is_unique else [str.lower, str.upper, str.capitalize, plain]
 
 
 def respelled(template: BoundTemplate, spell: Speller) -> BoundTemplate:
@@ -46,6 +46,11 @@ def respelled(template: BoundTemplate, spell: Speller) -> BoundTemplate:
 
 def folded(key: str) -> str:
     """Equal for keys that a usual collation calls equal, and for a few more."""
-    if not key.isascii():
-        key = "".join(letter for letter in unicodedata.normalize("NFKD", key) if not unicodedata.combining(letter))
-    return key.casefold().replace(" ", "")
+    return plain(key).casefold().replace(" ", "")
+
+
+def plain(text: str) -> str:
+    """In lower case, without accents."""
+    if not text.isascii():
+        text = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    return text.lower()

@@ -4,10 +4,12 @@ import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from binsync.errors import Unfit
 from binsync.schema import Column, Kind
 
+Item = TypeVar("Item")
 WHOLE_NUMBER = "(?:0|-?[1-9][0-9]*)"
 DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 CLOCK = r"[0-9]{2,3}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?"
@@ -79,3 +81,18 @@ def form_of(column: Column) -> str:
 def id_part(text: str) -> str:
     """One part of a composite key, in a default id."""
     return text.replace("%", "%25").replace(":", "%3A")
+
+
+class ByStart(Generic[Item]):
+    """Things filed under their template's first text, so that a name meets few of a thousand tenants' templates."""
+
+    def __init__(self) -> None:
+        self.items: dict[str, list[Item]] = {}
+        self.sizes: set[int] = set()
+
+    def add(self, start: str, item: Item) -> None:
+        self.items.setdefault(start, []).append(item)
+        self.sizes.add(len(start))
+
+    def fitting(self, name: str) -> list[Item]:
+        return [item for size in self.sizes if size <= len(name) for item in self.items.get(name[:size], ())]

@@ -2,10 +2,14 @@
 
 from collections.abc import Collection, Iterable
 
+from pymysql.constants import ER
+
 from binsync.config.tables import TablePattern
 from binsync.schema import TableName
-from binsync.source.session import Session
+from binsync.source.session import MysqlError, Session, quote_name
 
+PATIENCE_MS = 20
+BUSY = (3024, 1969, ER.LOCK_WAIT_TIMEOUT, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)  # The first two: out of time.
 BASE_TABLES = "information_schema.tables WHERE table_type = 'BASE TABLE'"
 
 
@@ -36,3 +40,18 @@ def by_part(names: Iterable[TableName]) -> list[object]:
 def like(texts: tuple[str, ...]) -> str:
     """An underscore fits itself too, and so can stand for anything that is special here."""
     return "%".join("".join("_" if c in "%\\" or c > "\uffff" else c for c in text) for text in texts)
+
+
+def is_locked(session: Session, name: TableName) -> bool:
+    """Whether a read would have to wait, as under LOCK TABLES. Asking takes a moment at most."""
+    if session.mariadb:
+        select = f"SET STATEMENT max_statement_time = {PATIENCE_MS / 1000} FOR SELECT"
+    else:
+        select = f"SELECT /*+ MAX_EXECUTION_TIME({PATIENCE_MS}) */"
+    try:
+        session.query(f"{select} 1 FROM {quote_name(*name)} LIMIT 0")
+    except MysqlError as error:
+        if error.code not in BUSY:
+            raise
+        return True
+    return False

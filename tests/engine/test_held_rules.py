@@ -75,6 +75,42 @@ def test_a_resync_while_every_row_fails_sweeps_nothing(db, agent, opensearch, re
     assert count(opensearch) == len(keys(redis_server)) == 0 and len(agent.json("dlq", "list")) == 2 * ROWS
 
 
+@pytest.mark.parametrize(("rows", "where"), [(ROWS, "id > 0"), (60_000, "id % 500 = 0")])
+def test_one_output_of_several_or_of_few_rows_is_kept_when_its_transform_fails(db, agent, redis_server, rows, where):
+    fill_many(db, rows)
+    write_module(agent, "fragile", FRAGILE)
+    members = {"sink": "cache", "set": "all", "member": "{id}"}
+    agent.configure({"t": rule(members, STRING, where=where, transform="fragile:shape")}).once()
+    before = len(redis_server.client.keys("t:*"))
+    agent.file.with_name("down").touch()
+    agent.call("resync", status=1)
+    assert len(redis_server.client.keys("t:*")) == before >= 120
+
+
+def test_a_transform_that_fails_slowly_is_tried_on_few_rows(db, agent, redis_server):
+    fill_many(db, 3000)
+    slow = "        open(__file__ + '.calls', 'a').write('.'); __import__('time').sleep(0.2)\n        raise"
+    write_module(agent, "fragile", FRAGILE.replace("        raise", slow))
+    agent.configure({"t": rule(STRING, transform="fragile:shape")}).once()
+    agent.file.with_name("down").touch()
+    db.sql("UPDATE t SET v = 'second' WHERE id = 1")
+    assert "nearly all its rows fail" in agent.once(status=1).stderr
+    assert len(agent.file.with_name("fragile.py.calls").read_text()) < 40
+
+
+def test_retrying_a_paused_rules_dead_letters_deletes_no_cached_key(db, agent, redis_server):
+    fill_many(db, ROWS)
+    db.sql("UPDATE t SET v = 'bad' WHERE id = 1")
+    write_module(agent, "fragile", FRAGILE)
+    agent.configure({"t": rule(STRING, PAGES, transform="fragile:shape")}).once()
+    agent.file.with_name("down").touch()
+    db.sql("UPDATE t SET v = 'second' WHERE id = 2")
+    agent.once(status=1)
+    cache(redis_server, "page:9")
+    agent.call("dlq", "retry", status=1)
+    assert cached(redis_server) == {"page:9"}
+
+
 def test_a_burst_of_bad_rows_in_a_sound_table_is_dead_letters_and_costs_a_small_sample(db, agent, opensearch):
     fill_many(db, 5000)
     write_module(agent, "fragile", FRAGILE)
@@ -188,6 +224,23 @@ def test_a_new_mirror_without_a_ttl_is_refused_where_it_could_be_evicted(db, age
     assert "give the output a `ttl`" in agent.call("check", status=2).stdout
     assert "would stay missing" in agent.once(status=2).stderr
     assert evicting.dbsize() == 0
+
+
+@pytest.mark.parametrize("output", [STRING, {"sink": "cache", "set": "t:all", "member": "{id}"}])
+def test_invalidation_goes_on_beside_a_mirror_without_a_ttl_whose_state_was_evicted(
+    db, agent, redis_server, evicting, output
+):
+    fill(db)
+    evicting.config_set("maxmemory-policy", "noeviction")
+    agent.configure({"t": rule(output, PAGES | {"start": "now"})}).once()
+    evicting.config_set("maxmemory-policy", "allkeys-lru")
+    evicting.delete(*evicting.keys("binsync:*"))
+    cache(redis_server, "page:1")
+    db.sql("DELETE FROM t WHERE id = 1")
+    assert "is paused" in agent.once(status=1).stderr and not evicting.exists("page:1")
+    evicting.config_set("maxmemory-policy", "noeviction")
+    agent.once()
+    agent.call("verify")
 
 
 def test_a_running_mirror_pauses_while_it_could_be_evicted_and_is_copied_afterwards(db, agent, redis_server, evicting):

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.agent import documents, keys, rows_read
-from tests.engine.oracle import cache, cached, following, invalidation, live_and_stopped
-from tests.scenes import INDEX, STRING, fill, rule
+from tests.engine.oracle import cache, cached, following, invalidation, live_and_stopped, numbers
+from tests.scenes import INDEX, PAGES, STRING, fill, rule
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, owner VARCHAR(20) COLLATE utf8mb4_general_ci, KEY (owner))"
 SET = {"sink": "cache", "set": "of:{owner}", "member": "{id}"}
@@ -18,7 +18,8 @@ def test_a_change_deletes_the_usual_spellings_of_its_key(db, agent, redis_server
     db.sql(TABLE)
     agent.configure({"t": invalidation("t", "List:{owner}", "Page:{owner}:*")}).once()
     cache(redis_server, "List:bob", "List:Bob", "List:BOB", "List:bOb", "Page:bob:1", "list:bob", "List:rob")
-    db.sql("INSERT INTO t VALUES (1, 'bOb')")
+    cache(redis_server, "List:jose")
+    db.sql("INSERT INTO t VALUES (1, 'bOb'), (2, 'José')")
     agent.once()
     assert cached(redis_server) == {"list:bob", "List:rob"}
 
@@ -68,6 +69,28 @@ def test_a_value_with_one_spelling_keeps_it_at_no_cost_and_may_change_it(db, age
     db.sql("UPDATE t SET owner = 'bob' WHERE owner = 'Bob'")
     agent.once()
     assert sets(redis_server) == {"of:bob": {1, 2}, "of:ANN": {3}}
+
+
+def test_a_full_redis_goes_on_invalidating_beside_such_a_set(db, agent, redis_server):
+    db.sql(TABLE)
+    agent.configure({"t": rule(SET, PAGES)}).once()
+    cache(redis_server, "page:1")
+    db.sql("INSERT INTO t VALUES (1, 'Bob')")
+    redis_server.client.config_set("maxmemory", 1)
+    try:
+        assert "maxmemory" in agent.once(status=1).stderr and not cached(redis_server)
+    finally:
+        redis_server.client.config_set("maxmemory", 0)
+
+
+def test_the_names_of_sets_that_are_gone_are_forgotten(db, agent, redis_server):
+    db.sql(TABLE)
+    with following(agent.configure({"t": rule(SET)}), live=True) as catch_up:
+        for turn in range(10):
+            for step in f"INSERT INTO t SELECT n, CONCAT({turn}, '-', n) FROM {numbers(200)}", "DELETE FROM t":
+                db.sql(step)
+                catch_up()
+    assert 200 <= redis_server.client.hlen("binsync:shop:cache:spellings:t") <= 600
 
 
 @live_and_stopped

@@ -44,6 +44,45 @@ def test_an_edit_that_removes_most_is_refused_with_nothing_written_until_it_is_c
     agent.once()
 
 
+def test_an_edit_that_empties_one_output_of_several_is_refused(db, agent, redis_server):
+    fill_many(db, ROWS)
+    write_module(agent, "shaping", "def fails(d): return d['typo']")
+    agent.configure({"t": rule(SET, STRING)}).once()
+    said = agent.configure({"t": rule(SET, STRING, transform="shaping:fails")}).once(status=1).stderr
+    assert "300 of its 300 entries in the keys `t:{id}`" in said and len(redis_server.client.keys("t:*")) == ROWS
+
+
+def test_an_edit_whose_new_mapping_rejects_most_rows_deletes_none_until_it_is_confirmed(db, agent, opensearch):
+    fill_many(db, 1000)
+    db.sql("UPDATE t SET v = '::1' WHERE id % 5 = 0")
+    agent.configure({"t": rule(INDEX, fields=["id"])}).once()
+    agent.configure({"t": rule(INDEX | {"mappings": {"properties": {"v": {"type": "ip"}}}})})
+    assert "--allow-deletes" in agent.once(status=1).stderr and count(opensearch) == 1000
+    agent.call("resync", "t", "--allow-deletes")
+    assert count(opensearch) == 200
+
+
+def test_a_resync_after_a_mistake_in_a_module_that_the_transform_imports_is_refused(db, agent, opensearch):
+    fill_many(db, ROWS)
+    write_module(agent, "shaping", "import helper\ndef shape(d): return helper.go(d)")
+    write_module(agent, "helper", "def go(d): return d")
+    agent.configure({"t": rule(INDEX, transform="shaping:shape")}).once()
+    write_module(agent, "helper", "def go(document): pass")
+    for command in "resync", "reindex":
+        assert "--allow-deletes" in agent.call(command, "t", status=1).stderr
+    assert count(opensearch) == ROWS
+
+
+def test_several_refused_edits_are_confirmed_by_one_command(db, agent, redis_server):
+    fill_many(db, ROWS)
+    rules = {name: rule(STRING | {"string": f"{name}:{{id}}"}) for name in "ab"}
+    agent.configure(rules).once()
+    agent.configure({name: each | {"where": "id = 1"} for name, each in rules.items()})
+    assert "`binsync resync --allow-deletes`" in agent.call("resync", "a", "--allow-deletes", status=1).stderr
+    agent.call("resync", "--allow-deletes")
+    assert keys(redis_server).keys() == {"a:1", "b:1"}
+
+
 def test_undoing_a_refused_edit_costs_nothing(db, agent, redis_server):
     fill_many(db, ROWS)
     agent.configure({"t": rule(SET, PAGES)}).once()
@@ -89,14 +128,13 @@ def test_check_counts_what_would_be_written_and_deleted(db, agent, opensearch, r
         "2 of type string without a TTL, 1 of type string with a TTL)",
         "search: rule `t`: write 200 entries to the index `t`",
     ]
-    assert "1 of type list without a TTL match" in report["warnings"][0]["cause"]
+    assert "only copy: 1 of type list without a TTL" in report["warnings"][0]["cause"]
     assert redis.dbsize() == 5
 
     agent.once()
     db.sql("SET sql_log_bin = 0; DELETE FROM t WHERE id <= 7")
     assert agent.json("resync", "--dry-run", "--lane", "search")["actions"] == [
-        "search: rule `t`: delete 7 of the 200 that are there",
-        "search: rule `t`: write 193 entries to the index `t`",
+        "search: rule `t`: write 193 entries to the index `t`, and delete 7 of its 200 entries",
     ]
 
 

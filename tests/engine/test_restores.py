@@ -3,9 +3,9 @@
 import pytest
 
 from tests.agent import keys
-from tests.engine.oracle import cache, following, live_and_stopped, mirror, reconciled, scaled
+from tests.engine.oracle import cache, following, live_and_stopped, mirror, numbers, reconciled, scaled
 from tests.faults import eventually
-from tests.scenes import PAGES, STRING, assert_keys_are_right, fill, rule, truth
+from tests.scenes import PAGES, STRING, assert_keys_are_right, fill, fill_many, rule, truth
 
 UNLOGGED = "SET sql_log_bin = 0; "
 REMAKE = "DROP TABLE IF EXISTS {0}; CREATE TABLE {0} (id INT PRIMARY KEY, v VARCHAR(9)); "
@@ -83,3 +83,48 @@ def test_logged_ddl_that_makes_a_table_anew_is_no_restore(db, agent, redis_serve
             catch_up()
     agent.once()
     assert not reconciled(agent)
+
+
+@pytest.mark.parametrize("drop", ["DROP TABLE t", UNLOGGED + "DROP TABLE t", "DROP DATABASE {0}; CREATE DATABASE {0}"])
+def test_a_table_that_was_dropped_a_while_before_its_restore_gets_all_its_rows(db, agent, redis_server, drop):
+    fill(db)
+    with agent.configure({"t": rule(STRING)}).running():
+        db.sql(drop.format(db.name))
+        eventually(lambda: agent.events("rule paused, with its data kept"))
+        db.sql(UNLOGGED + REMAKE.format("t"))
+        for id in 7, 8:
+            db.sql(f"{UNLOGGED} INSERT INTO t VALUES ({id}, 'restored')")
+            eventually(lambda: keys(redis_server) == truth(db, "t:"))
+
+
+def test_a_locked_table_that_is_being_loaded_holds_up_no_invalidation(db, agent, redis_server):
+    fill(db)
+    fill(db, table="u")
+    with agent.configure({"t": rule(STRING), "u": rule(PAGES, table="u")}).running(), db.connect() as loader:
+        await_later_second(db)
+        for statement in f"{UNLOGGED}{REMAKE.format('t')} LOCK TABLES t WRITE; INSERT INTO t VALUES (7, 'r')".split(
+            ";"
+        ):
+            loader.query(statement)
+        eventually(lambda: "being restored" in agent.call("status").stdout)
+        await_later_second(db, 4)
+        cache(redis_server, "page:1")
+        db.sql("DELETE FROM u WHERE id = 1")
+        eventually(lambda: not redis_server.client.exists("page:1"))
+        loader.query("UNLOCK TABLES")
+        agent.wait()
+    assert_keys_are_right(db, redis_server)
+    assert not agent.events("waiting")
+
+
+def test_a_load_that_pauses_early_on_does_not_empty_the_sink(db, agent, redis_server):
+    fill_many(db, 300)
+    with agent.configure({"t": rule(STRING)}).running():
+        await_later_second(db)
+        db.sql(UNLOGGED + REMAKE.format("t"))
+        eventually(lambda: "being restored" in agent.call("status").stdout)
+        await_later_second(db, 4)
+        assert len(keys(redis_server)) == 300
+        db.sql(f"{UNLOGGED} INSERT INTO t SELECT n, 'restored' FROM {numbers(290)}")
+        agent.wait()
+    assert_keys_are_right(db, redis_server)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.agent import documents, keys, rows_read
 from tests.engine.oracle import following, live_and_stopped, numbers
-from tests.scenes import INDEX, STRING, fill, rule
+from tests.scenes import INDEX, STRING, fill, rule, write_module
 
 SHARED = INDEX | {"id": "{id}"}, STRING
 
@@ -37,7 +37,7 @@ def test_values_that_hold_the_separator_are_listed_only_while_they_collide(
         letters = listed(agent)
         assert [lane for lane, _ in letters] == ["cache", "search"]
         assert all("(x:y, z)" in reason and "(x, y:z)" in reason for _, reason in letters)
-        assert agent.call("verify", status=1).stdout.count("another row gives the same entry") == 2
+        assert agent.call("verify", status=1).stdout.count("): a dead letter") == 2
         agent.call("dlq", "retry", status=1)
         agent.call("resync")
         assert listed(agent) == letters
@@ -99,3 +99,14 @@ def test_a_unique_key_that_was_missing_for_a_while_loses_no_row(db, agent, redis
         ALTER TABLE t ADD UNIQUE KEY (v)""")
     agent.once()
     assert keys(redis_server) == {"t:a": {"id": 1, "v": "a"}}
+
+
+def test_rules_whose_transforms_split_the_rows_hand_an_entry_on(db, agent, redis_server):
+    fill(db, 1, "t_1")
+    fill(db, 1, "t_2")
+    write_module(agent, "halves", "def first(d): return d\ndef second(d): return None")
+    agent.configure({name: rule(STRING, table="t_*", transform=f"halves:{name}") for name in ("first", "second")})
+    agent.once()
+    db.sql("DELETE FROM t_2")
+    agent.once()
+    assert keys(redis_server) == {"t:1": {"id": 1, "v": "first"}} and listed(agent) == []

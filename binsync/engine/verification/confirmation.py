@@ -59,7 +59,7 @@ def look(expectation: Expectation, contents: Contents, rules: Collection[str], s
                 address, failed = claim.address, claim.body == FAILED
                 mismatch = MISSING if failed else mismatches.get(address)
                 if address in shared and (mismatch or address in held):
-                    mismatch = DISPLACED
+                    mismatch, failed = DISPLACED, True
                 if mismatch:
                     findings[address].append(Finding(claim.binding.name, target, address, mismatch, *claim.row, failed))
                 else:

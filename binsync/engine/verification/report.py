@@ -36,7 +36,7 @@ class Finding:
     mismatch: Mismatch
     table: TableName | None = None
     key: Key | None = None
-    unrenderable: bool = False  # An expression fails on the row.
+    is_set_aside: bool = False  # An expression fails on the row, or another row has its entry.
 
     def difference(self, has_letter: bool) -> Difference:
         return Difference(
@@ -48,7 +48,7 @@ class Finding:
             routing=self.address[1] if isinstance(self.address, tuple) else None,
             fields=list(map(unicode, self.mismatch.fields)),
             note=self.mismatch.note,
-            dead_letter=self.unrenderable or (has_letter and self.key is not None),
+            dead_letter=self.is_set_aside or (has_letter and self.key is not None),
         )
 
 

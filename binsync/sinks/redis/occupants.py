@@ -54,15 +54,17 @@ def count_keys(client: Client, patterns: Sequence[str], spared: Sequence[str]) -
 def are_mirrored(client: Client, footprint: Footprint) -> bool:
     """Whether the keys that fit the rule's templates look just as it writes them: in type, lifetime and fields."""
     for pattern in footprint.mirrored:
-        if not (form := footprint.lifetimes.get(pattern)):
-            return False
+        form, collection = footprint.lifetimes.get(pattern), footprint.collections.get(pattern)
+        kinds = [form.kind] if form else [collection] if collection else ["string", "hash"]
         keys = keyspace.sample(client, [pattern], KEYS_COMPARED)[0][:KEYS_COMPARED]
         contents = structures.read(client, list(map(decoded, keys)))
         for (kind, held), life in zip(contents, ask_each(client, "PTTL", keys), strict=True):
             if kind == "none":
                 continue
-            if kind != form.kind or life == -1 or life > form.amount:
+            if kind not in kinds or not (-1 != life <= form.amount if form else life == -1):
                 return False
+            if collection:
+                continue
             names = structures.as_texts(held) if kind == "hash" else members(held)
             if names is None or (footprint.field_names and not names.keys() <= footprint.field_names):
                 return False

@@ -5,7 +5,7 @@ clears its entry, and those left after the copy are deleted. The same scan delet
 and bumps their counters.
 """
 
-import itertools
+import functools
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,13 +13,14 @@ from collections.abc import Callable, Mapping, Sequence
 from binsync import wildcards
 from binsync.batch import Address, Batch, Writes
 from binsync.checkpoint import Checkpoint, Purge, Reconcile
-from binsync.forms import Form, encoded
+from binsync.forms import Form
 from binsync.sinks.keystore import KeyKind
 from binsync.sinks.protocol import Commit, Footprints, Record, Referrer, State
 from binsync.sinks.redis import keyspace, occupants
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.operations import Operations
 from binsync.sinks.redis.primary import EVICTED, SWEPT, Primary
+from binsync.sinks.redis.spellings import Spellings
 from binsync.sinks.redis.state import RedisState
 from binsync.sinks.redis.walk import Walk
 
@@ -39,7 +40,7 @@ class Redis:
         self.name = self.client.name
         self.primaries = [Primary(self.client, RedisState(self.client, deployment, lane))]
         self.state: State = self.primaries[0].state
-        self.spellings = f"binsync:{deployment}:{lane}:spellings:"
+        self.spellings_prefix = f"binsync:{deployment}:{lane}:spellings:"
         self.checkpoint: Checkpoint | None = None  # The leader's own.
         self.may_wait = True  # Keys may be waiting for their second delete.
         self.unlisted: tuple[Primary, list[tuple[bytes, str]], bytes, str | None] | None = None
@@ -82,11 +83,14 @@ class Redis:
         return sum((each for each, _ in counts), Counter[KeyKind | None]()), all(is_exact for _, is_exact in counts)
 
     def respelled(self, rule: str, keys: Mapping[str, str]) -> list[str]:
-        noted = self.client.call("HMGET", self.spellings + rule, *keys)
-        news = {form: key for (form, key), was in zip(keys.items(), noted, strict=True) if was != encoded(key)}
-        if news:
-            self.client.call("HSET", self.spellings + rule, *itertools.chain(*news.items()))
-        return [keys[form] for form, was in zip(keys, noted, strict=True) if was is not None and form in news]
+        return self.spellings.note(rule, keys)
+
+    @functools.cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.spellings_prefix, self.client, self.owner)
+
+    def owner(self, key: str) -> Client:
+        return self.client
 
     def foreign(self, footprints: Footprints, checkpoint: Checkpoint | None) -> dict[str, str]:
         known = [pattern for rule in checkpoint.rules.values() for pattern in rule.mirrored] if checkpoint else []
@@ -190,7 +194,7 @@ class Redis:
             for primary in self.primaries:
                 primary.begin_collecting()
             for rule in (rule for rule in job.causes if footprints[rule].collections):
-                self.client.call("UNLINK", self.spellings + rule)
+                self.spellings.forget(rule)
             job.scan, self.unlisted = self.walk.start(), None
         if not (mirrored or cached or counters):
             return True

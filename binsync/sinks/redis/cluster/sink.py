@@ -10,7 +10,7 @@ from binsync.batch import Batch
 from binsync.checkpoint import Checkpoint, Purge, Reconcile
 from binsync.sinks.protocol import Commit, Footprints
 from binsync.sinks.redis import keyspace
-from binsync.sinks.redis.client import Redirected, Script
+from binsync.sinks.redis.client import Client, Redirected, Script
 from binsync.sinks.redis.cluster.routing import RoutedClient
 from binsync.sinks.redis.cluster.state import ClusterState
 from binsync.sinks.redis.cluster.topology import REDIRECT_PAUSE, Topology
@@ -74,6 +74,9 @@ class RedisCluster(Redis):
         untrusted = super().open(footprints, checkpoint)
         self.walk = ClusterWalk(self.copies)
         return untrusted
+
+    def owner(self, key: str) -> Client:
+        return self.topology.layout.client_for(key)
 
     def parts(self, operations: Operations) -> list[Part]:
         shares = operations.split(self.topology.layout.client_for)
