@@ -1,25 +1,47 @@
-"""Digests by which a checkpoint tells that a rule was edited."""
+"""Digests by which a checkpoint tells that a rule was edited. An upgrade must not change them."""
 
 import contextlib
 import hashlib
+from typing import Any
+
+from pydantic import BaseModel
 
 from binsync.config.lanes import lane_rules, source_of
 from binsync.config.model import Config, has_documents
 from binsync.errors import Unfit
 from binsync.mapping.transform import load_transform
 
+# The order in which stored digests hold the keys. Any other key follows these, by name.
+KEY_ORDER = (
+    *("sink", "index", "id", "routing", "settings", "mappings", "invalidate", "bump", "when_changed", "start"),
+    *("again_after", "string", "hash", "ttl", "set", "zset", "member", "score", "stream", "maxlen"),
+    *("table", "from_", "to", "one", "many", "count", "join", "through", "when", "where", "fields", "value", "key"),
+    *("order_by", "limit", "nested", "include", "transform"),
+)
+
 
 def definitions(config: Config, lane: str) -> dict[str, str]:
     """A digest of each rule, which other sinks' outputs don't change."""
     database, found = source_of(config, lane).addresses[0].database, {}
     for name, rule in lane_rules(config, lane).items():
-        outputs = [output.model_dump(exclude_defaults=True) for output in rule.to if output.sink == lane]
-        written = rule.model_dump(exclude_defaults=True, exclude={"to", "table"})
+        outputs = [stated(output) for output in rule.to if output.sink == lane]
+        written = {key: value for key, value in stated(rule).items() if key not in ("to", "table")}
         with contextlib.suppress(Unfit):  # Binding the rule reports it.
             if rule.transform and has_documents(rule, lane):
                 written["transform"] = rule.transform, load_transform(rule.transform, config.folder).digest
         found[name] = digest(str(rule.tables(database)), written, outputs)
     return found
+
+
+def stated(value: object) -> Any:
+    """A section as a dict without its defaults, so that neither the order nor the number of a model's fields shows."""
+    if isinstance(value, dict):
+        return {key: stated(each) for key, each in value.items()}
+    if not isinstance(value, BaseModel):
+        return value
+    given = {key for key, field in type(value).model_fields.items() if getattr(value, key) != field.default}
+    keys = [*(key for key in KEY_ORDER if key in given), *sorted(given.difference(KEY_ORDER))]
+    return {key: stated(getattr(value, key)) for key in keys}
 
 
 def digest(*parts: object) -> str:
