@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
+from binsync.admin import waiting
 from binsync.config.lanes import by_shard, lane_names, named
 from binsync.config.loading import load
-from binsync.engine import waiting
 from binsync.errors import BinsyncError
-from binsync.schema import suggestion
-from binsync.source.gtid import GtidSet
+from binsync.model.schema import suggestion
+from binsync.source.server.gtid import GtidSet
 
 
 class NotReached(BinsyncError):

@@ -11,9 +11,9 @@ from decimal import Decimal
 
 from ruamel.yaml import YAML
 
+from binsync.admin import waiting
 from binsync.config.lanes import lane_names
 from binsync.config.loading import load
-from binsync.engine import waiting
 from tests.faults import eventually
 
 TIMEOUT = 120

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Protocol
 
-from binsync.checkpoint import Position
 from binsync.errors import Outage
-from binsync.schema import Table, TableName
-from binsync.source import events
-from binsync.source.gtid import GtidSet
-from binsync.source.transactions import Entry, Prepared
+from binsync.model.checkpoint import Position
+from binsync.model.schema import Table, TableName
+from binsync.source.binlog import events
+from binsync.source.binlog.transactions import Entry, Prepared
+from binsync.source.server.gtid import GtidSet
 
 REWIND_MARK = "/"
 PIECE_BYTES = 12 << 10  # Changes that are made, written and freed a few at a time stay in the processor's cache.

@@ -9,14 +9,14 @@ from datetime import timedelta
 from pathlib import Path
 
 from binsync.changes.blocks import Block
-from binsync.checkpoint import Position
 from binsync.errors import BinsyncError, CorruptLog, Outage
-from binsync.schema import Table, TableName
-from binsync.source import events as ev
-from binsync.source.archive import MAGIC, ArchivedFile, known_collations
-from binsync.source.binlog import undecodable
-from binsync.source.gtid import GtidSet
-from binsync.source.transactions import Gap, ReadAgain, Transactions
+from binsync.model.checkpoint import Position
+from binsync.model.schema import Table, TableName
+from binsync.source.binlog import events as ev
+from binsync.source.binlog.archive import MAGIC, ArchivedFile, known_collations
+from binsync.source.binlog.client import undecodable
+from binsync.source.binlog.transactions import Gap, ReadAgain, Transactions
+from binsync.source.server.gtid import GtidSet
 
 # Transactions that were logged without GTIDs are numbered under this origin, which no server has.
 ANONYMOUS = str(uuid.UUID(int=0))

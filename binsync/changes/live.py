@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 
-from binsync.addresses import MysqlAddress
 from binsync.changes.blocks import Block
-from binsync.checkpoint import Position
 from binsync.errors import BinsyncError, Outage, Refused
-from binsync.schema import Table, TableName
-from binsync.source import preflight
-from binsync.source.binlog import Binlog, LogUnavailable
-from binsync.source.catalog import Catalog
-from binsync.source.gtid import GtidSet
-from binsync.source.server import SILENCE_SECONDS, connect
-from binsync.source.timeline import logged_before
+from binsync.model.checkpoint import Position
+from binsync.model.schema import Table, TableName
+from binsync.net.addresses import MysqlAddress
+from binsync.source.binlog.client import Binlog, LogUnavailable
+from binsync.source.binlog.seek_time import logged_before
+from binsync.source.server import preflight
+from binsync.source.server.catalog import Catalog
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.server import SILENCE_SECONDS, connect
 
 READ_SECONDS = 0.25
 RETRY_SECONDS = 0.5

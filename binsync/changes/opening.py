@@ -9,18 +9,18 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from binsync.addresses import MysqlAddress
 from binsync.changes.blocks import parse_position
 from binsync.changes.feed import Changes, Feed
 from binsync.changes.files import FileLog
 from binsync.changes.live import LiveLog
-from binsync.checkpoint import Position
 from binsync.config.faults import Fault, blamed, shown
 from binsync.config.loading import load
 from binsync.config.model import Config
 from binsync.config.tables import TablePattern, table_pattern
 from binsync.config.urls import login_address
-from binsync.schema import suggestion
+from binsync.model.checkpoint import Position
+from binsync.model.schema import suggestion
+from binsync.net.addresses import MysqlAddress
 
 PathName = str | os.PathLike[str]
 Moment = datetime | timedelta | str

@@ -6,13 +6,13 @@ from typing import Any
 
 from binsync.changes.blocks import End
 from binsync.changes.tables import Reader, Tables
-from binsync.schema import TableName
-from binsync.source import events, rows
-from binsync.source.events import TABLE_ID_AND_FLAGS
-from binsync.source.readings import UNREADABLE, effects, readings
-from binsync.source.rows.events import IMAGES
-from binsync.source.statements import Effect
-from binsync.source.transactions import Entry, Gap, Prepared
+from binsync.model.schema import TableName
+from binsync.source.binlog import events, rows
+from binsync.source.binlog.events import TABLE_ID_AND_FLAGS
+from binsync.source.binlog.rows.events import IMAGES
+from binsync.source.binlog.transactions import Entry, Gap, Prepared
+from binsync.source.ddl.statement_text import UNREADABLE, effects, readings
+from binsync.source.ddl.statements import Effect
 
 Record = dict[str, Any]  # A change, as it is written in JSON.
 OPS = {kind: ("update" if after else "delete") if before else "insert" for kind, (before, after) in IMAGES.items()}

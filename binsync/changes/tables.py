@@ -8,14 +8,14 @@ from typing import Any
 from binsync.changes.blocks import Log
 from binsync.config.tables import TablePattern
 from binsync.errors import Unfit
-from binsync.mapping.cascades import CascadeGraph
 from binsync.mapping.expressions import Expression, column_field
+from binsync.mapping.foreign_keys.cascades import CascadeGraph
 from binsync.mapping.redis_binding import MOMENTS
 from binsync.mapping.rendering import Function, Renderer
-from binsync.schema import Column, Kind, TableName
-from binsync.source import rows
-from binsync.source.events import TABLE_ID_AND_FLAGS
-from binsync.values import JSON_NULL, Change, InvalidDate, Row
+from binsync.model.schema import Column, Kind, TableName
+from binsync.model.values import JSON_NULL, Change, InvalidDate, Row
+from binsync.source.binlog import rows
+from binsync.source.binlog.events import TABLE_ID_AND_FLAGS
 
 MAPS_KEPT = 5000
 

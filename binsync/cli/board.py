@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from binsync.admin.rule_status import RuleBackfill, RuleStatus
+from binsync.admin.status import Backfill, LaneStatus
 from binsync.cli.terminal import printable
-from binsync.engine.lag import duration
-from binsync.engine.rule_status import RuleBackfill, RuleStatus
-from binsync.engine.status import Backfill, LaneStatus
+from binsync.engine.monitoring.lag import duration
 
 ASKING = "asking"
 # The most troubled first.

@@ -11,7 +11,7 @@ import orjson
 
 from binsync.changes.records import Record
 from binsync.cli.terminal import printable
-from binsync.values import dump
+from binsync.model.values import dump
 
 LONGEST_VALUE = 200
 CONTEXT = 40  # What is kept before the first difference of two long values.

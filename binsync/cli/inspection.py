@@ -7,14 +7,14 @@ from dataclasses import asdict
 
 import orjson
 
-from binsync.batch import STAMP
+from binsync.admin.explain import inspect
+from binsync.admin.previews import Entry, RowReport
 from binsync.cli.reports import say
 from binsync.cli.selection import lanes_of_rule
 from binsync.cli.terminal import json_text
 from binsync.config.model import Config
-from binsync.engine.inspection import inspect
-from binsync.engine.previews import Entry, RowReport
 from binsync.errors import BinsyncError
+from binsync.model.batch import STAMP
 from binsync.sinks.contents import members
 
 NOTHING = "nothing"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from binsync.cli.logs import EventPrinter
 from binsync.cli.selection import chosen_lanes
 from binsync.config.model import Config
-from binsync.engine.supervisor import Event, Supervisor, Task
+from binsync.engine.runtime.supervisor import Event, Supervisor, Task
 from binsync.errors import BinsyncError, ConfigError, Problem
 
 ADDRESS = re.compile(r"(?:\[(?P<v6>[\w:.%]+)\]|(?P<host>[\w.-]+)):(?P<port>\d{1,5})", re.ASCII)

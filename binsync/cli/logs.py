@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 from rich.text import Text
 
 from binsync.cli.terminal import json_text, printable
-from binsync.engine.supervisor import Event
+from binsync.engine.runtime.supervisor import Event
 
 PROGRESS_LINE_SECONDS = 10
 REDRAW_SECONDS = 0.1

@@ -3,10 +3,10 @@
 import contextlib
 import datetime
 
+from binsync.admin import check as checking
 from binsync.cli.selection import chosen_lanes, lanes_of_rule
 from binsync.cli.terminal import json_text, printable
 from binsync.config.model import Config
-from binsync.engine import check as checking
 from binsync.sinks.registry import open_sink
 
 

@@ -4,14 +4,14 @@ import contextlib
 import secrets
 import sys
 
-from binsync.checkpoint import IndexState, Request
+from binsync.admin import reindexing
 from binsync.cli.logs import EventPrinter
 from binsync.cli.selection import chosen_lanes, lanes_of_rule
 from binsync.config.lanes import serves
 from binsync.config.model import Config, IndexOutput
-from binsync.engine import reindexing
-from binsync.engine.supervisor import Supervisor, Task
+from binsync.engine.runtime.supervisor import Supervisor, Task
 from binsync.errors import BinsyncError, ConfigError, Problem
+from binsync.model.checkpoint import IndexState, Request
 from binsync.sinks.registry import open_sink
 
 

@@ -3,7 +3,7 @@
 from binsync.config.lanes import lane_names, main_lane, named, serves
 from binsync.config.model import Config
 from binsync.errors import ConfigError, Problem
-from binsync.schema import suggestion
+from binsync.model.schema import suggestion
 
 LISTED = 12
 

@@ -12,12 +12,12 @@ from multiprocessing.pool import AsyncResult, ThreadPool
 from rich.console import Console
 from rich.live import Live
 
+from binsync.admin.status import LaneStatus, Observer, lane_status
 from binsync.cli.board import ASKING, Board, progress_words
 from binsync.cli.selection import chosen_lanes
 from binsync.cli.terminal import json_text, printable
 from binsync.config.model import Config
-from binsync.engine.lag import duration
-from binsync.engine.status import LaneStatus, Observer, lane_status
+from binsync.engine.monitoring.lag import duration
 
 THREADS = 256
 LOOKS_PER_SECOND = 20  # Over all lanes. Each is asked once a second, unless there are more than this.

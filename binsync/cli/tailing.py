@@ -16,7 +16,7 @@ from binsync.changes.records import Record
 from binsync.cli.diffs import Diffs
 from binsync.cli.terminal import printable
 from binsync.errors import BinsyncError
-from binsync.values import DUMP_OPTIONS, plain
+from binsync.model.values import DUMP_OPTIONS, plain
 
 BUFFER_BYTES = 256 << 10
 LINES_AT_A_TIME = 64  # orjson takes 4 KB or more for each.

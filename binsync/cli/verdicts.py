@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from binsync.engine.verification.report import KINDS, Difference, LaneReport, RuleReport
+from binsync.admin.verify.report import KINDS, Difference, LaneReport, RuleReport
 
 LINES = 20  # For each rule and kind.
 

@@ -6,17 +6,17 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 
-from binsync.checkpoint import Request
+from binsync.admin.status import lane_status
+from binsync.admin.verify.report import LaneReport
+from binsync.admin.verify.verifier import set_aside, verify_lane
 from binsync.cli.logs import PROGRESS_LINE_SECONDS, EventPrinter
 from binsync.cli.reports import say, say_json
 from binsync.cli.running import supervise
 from binsync.cli.selection import lanes_of_rule
 from binsync.cli.verdicts import advice, differing_rules, lane_lines, remainder, summary
 from binsync.config.model import Config
-from binsync.engine.status import lane_status
-from binsync.engine.supervisor import Task
-from binsync.engine.verification.report import LaneReport
-from binsync.engine.verification.verifier import set_aside, verify_lane
+from binsync.engine.runtime.supervisor import Task
+from binsync.model.checkpoint import Request
 
 QUIET_SECONDS = 2
 

@@ -4,17 +4,17 @@ import contextlib
 import threading
 from multiprocessing.pool import AsyncResult, ThreadPool
 
+from binsync.admin import waiting
+from binsync.admin.status import activity
 from binsync.cli.selection import chosen_lanes
 from binsync.config.lanes import by_shard, lane_rules
 from binsync.config.model import Config, has_documents
-from binsync.engine import waiting
-from binsync.engine.goal import Goal
-from binsync.engine.lane import OTHER_RULES_SECONDS
-from binsync.engine.status import activity
+from binsync.engine.runtime.catch_up import Goal
+from binsync.engine.runtime.lane import OTHER_RULES_SECONDS
 from binsync.errors import BinsyncError, ConfigError, Outage, Problem, Unfit
 from binsync.mapping.transform import load_transform
 from binsync.sinks.registry import open_sink
-from binsync.source.gtid import GtidSet
+from binsync.source.server.gtid import GtidSet
 
 GRACE_SECONDS = 2
 

@@ -18,7 +18,7 @@ from binsync.config.model import (
 from binsync.config.names import MAX_INDEX_BYTES
 from binsync.config.source_checks import source_faults
 from binsync.config.urls import mysql_address
-from binsync.schema import suggestion
+from binsync.model.schema import suggestion
 
 # For each key of an include, those that can't stand beside it.
 EXCLUDES = {

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from binsync.config import traps
+from binsync.config import yaml_pitfalls
 from binsync.config.faults import Fault, shown
 from binsync.config.variables import expand
 from binsync.errors import ConfigError, Problem
@@ -89,14 +89,14 @@ class TreeBuilder:
             raise self.stop(line, TOO_DEEP)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self.anchors:
-                raise self.stop(line, traps.ALIAS)
+                raise self.stop(line, yaml_pitfalls.ALIAS)
             anchored = self.anchors[event.anchor]
             self.count(anchored.size)
             if depth + anchored.height > MAX_DEPTH:
                 raise self.stop(line, TOO_DEEP)
             return Node(line, anchored.value, anchored.unquoted)
         if event.ctag is not None:
-            self.note(line, traps.TAG)
+            self.note(line, yaml_pitfalls.TAG)
         if isinstance(event, events.ScalarEvent):
             node = self.scalar(event, in_list)
         elif isinstance(event, events.SequenceStartEvent):
@@ -114,7 +114,9 @@ class TreeBuilder:
             self.long_quotes[event.end_mark.line + 1] = self.line
         try:
             if not event.style:
-                traps.check_unquoted(value, self.text[event.start_mark.index : end], self.rest_of_line(end), in_list)
+                yaml_pitfalls.check_unquoted(
+                    value, self.text[event.start_mark.index : end], self.rest_of_line(end), in_list
+                )
             value = expand(value)
         except Fault as fault:
             self.note(self.line, fault)
@@ -126,14 +128,14 @@ class TreeBuilder:
         for key in self.until_end():
             line = key.start_mark.line + 1
             if not isinstance(key, events.ScalarEvent):
-                raise self.stop(line, traps.STAR if isinstance(key, events.AliasEvent) else traps.BRACE)
+                raise self.stop(line, yaml_pitfalls.STAR if isinstance(key, events.AliasEvent) else yaml_pitfalls.BRACE)
             if key.ctag is not None:
-                self.note(line, traps.TAG)
+                self.note(line, yaml_pitfalls.TAG)
             node = self.node(next(self.events), depth)
             after_key = self.rest_of_line(key.end_mark.index).lstrip()
             if node.unquoted == "" and not after_key.startswith(":"):
                 template = not own and after_key.startswith("}") and ":" not in key.value
-                self.note(line, traps.BRACE if template else traps.NO_COLON)
+                self.note(line, yaml_pitfalls.BRACE if template else yaml_pitfalls.NO_COLON)
             elif key.value == "<<" and not key.style:
                 merged = self.merge(node) | merged
             elif key.value in own:
@@ -167,7 +169,7 @@ class TreeBuilder:
     def note_syntax(self, error: MarkedYAMLError) -> None:
         """An open quote or bracket, or a key without its colon, is at fault well before the parser notices."""
         if opened := self.long_quotes.get(error.problem_mark.line + 1):
-            self.note(opened, traps.UNCLOSED)
+            self.note(opened, yaml_pitfalls.UNCLOSED)
             return
         mark = error.problem_mark
         suspects = [mark.line]
@@ -178,7 +180,7 @@ class TreeBuilder:
             suspects.append(mark.line - 1)
         lines = self.text.split("\n")
         for number in suspects:
-            if number < len(lines) and (fault := traps.syntax_fault(lines[number])):
+            if number < len(lines) and (fault := yaml_pitfalls.syntax_fault(lines[number])):
                 self.note(number + 1, fault)
                 return
         cause = f"this is not valid YAML, at or just before column {mark.column + 1}"

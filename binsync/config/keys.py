@@ -16,7 +16,7 @@ from binsync.config.model import (
     Through,
     kind_of,
 )
-from binsync.schema import suggestion
+from binsync.model.schema import suggestion
 
 EXAMPLES = {
     "source": "source: {url: mysql://binsync@db:3306/shop}",

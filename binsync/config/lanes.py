@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from binsync.addresses import MysqlAddress
 from binsync.config.faults import Location
 from binsync.config.model import Config, History, Invalidating, Output, Rule
+from binsync.net.addresses import MysqlAddress
 
 
 def main_lane(lane: str) -> str:

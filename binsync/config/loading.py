@@ -13,8 +13,8 @@ from binsync.config.document import Node, parse
 from binsync.config.faults import Fault, Location, shown
 from binsync.config.keys import EXAMPLES, key_faults
 from binsync.config.model import Config, nearest
-from binsync.config.traps import QUOTE
 from binsync.config.variables import files_relative_to
+from binsync.config.yaml_pitfalls import QUOTE
 from binsync.errors import ConfigError, Problem
 
 MAX_BYTES = 1 << 20

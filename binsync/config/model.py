@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, PrivateAttr, Tag
 
-from binsync.addresses import MysqlAddress
 from binsync.config import names, urls
 from binsync.config.faults import Fault, Location
 from binsync.config.tables import TablePattern, table_pattern
+from binsync.net.addresses import MysqlAddress
 
 
 def listed(value: object) -> object:

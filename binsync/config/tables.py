@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from binsync.config.faults import Fault, shown
-from binsync.schema import TableName
+from binsync.model.schema import TableName
 
 NAME = r"`(?:[^`]|``)+`|[^`.\s](?:[^`.]*[^`.\s])?"
 QUALIFIED = re.compile(rf"(?:({NAME})\.)?({NAME})")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import cast, get_args
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from binsync.addresses import SslMode, Tls
 from binsync.config.faults import Fault
-from binsync.schema import suggestion
+from binsync.model.schema import suggestion
+from binsync.net.addresses import SslMode, Tls
 
 TLS_PARAMETERS = ("ssl-mode", "ssl-ca", "ssl-cert", "ssl-key")
 ALL_MODES: tuple[SslMode, ...] = get_args(SslMode)

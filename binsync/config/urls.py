@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, urlencode
 
-from binsync.addresses import MysqlAddress, SearchAddress, SslMode, Tls
 from binsync.config.faults import Fault
 from binsync.config.url_parts import (
     ALL_MODES,
@@ -19,6 +18,7 @@ from binsync.config.url_parts import (
     with_password,
 )
 from binsync.config.variables import config_folder
+from binsync.net.addresses import MysqlAddress, SearchAddress, SslMode, Tls
 
 MYSQL_FORM = "mysql://USER@HOST:3306/DATABASE"
 REDIS_FORM = "redis://HOST:6379/0"

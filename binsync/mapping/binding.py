@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass, field
 
-from binsync.batch import KEYSPACE
-from binsync.collation import Dialect
 from binsync.config.model import (
     IndexOutput,
     Invalidating,
@@ -17,14 +15,16 @@ from binsync.config.model import (
     has_documents,
 )
 from binsync.errors import Unfit
-from binsync.forms import Form
 from binsync.mapping.expressions import Expression, compile_condition, compile_field
 from binsync.mapping.fields import UNFIT_FOR_KEYS, Misfit, compile_fields, located
 from binsync.mapping.joins.tree import Join, JoinBinder, LinkFinder, Loader, parent_columns
 from binsync.mapping.shards import UNSHARDED, Sharding
 from binsync.mapping.templates import Template, form_of
 from binsync.mapping.transform import Transform, load_transform
-from binsync.schema import Column, Kind, Table, suggestion
+from binsync.model.batch import KEYSPACE
+from binsync.model.collation import Dialect
+from binsync.model.forms import Form
+from binsync.model.schema import Column, Kind, Table, suggestion
 
 ONE_TO_ONE = re.compile(r"\s*(?:HEX|BIN_TO_UUID)\s*\(\s*(?:`[^`]+`|\w+)\s*(?:,\s*\w+\s*)?\)\s*(?:AS\b|$)", re.I)
 VARYING_WIDTH = (Kind.INTEGER, Kind.BIT, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE, Kind.TEXT, Kind.ENUM)
@@ -36,7 +36,7 @@ class BoundTemplate:
     values: tuple[Expression, ...]
     pattern: str
     escaped: bool = False  # The default id of a composite key.
-    wild: bool = False  # It gives a pattern, as wildcards.py describes them.
+    wild: bool = False  # It gives a pattern, as model/wildcards.py describes them.
     in_hexadecimal: tuple[str, ...] = ()  # The columns that it holds as their HEX or BIN_TO_UUID.
 
     @property

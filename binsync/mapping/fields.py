@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from binsync.batch import STAMP
-from binsync.collation import Dialect
 from binsync.errors import Unfit
 from binsync.mapping.expressions import Expression, compile_field
-from binsync.schema import Kind, Table
+from binsync.model.batch import STAMP
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind, Table
 
 UNFIT_FOR_KEYS = (Kind.JSON, Kind.GEOMETRY, Kind.VECTOR, Kind.SET)
 

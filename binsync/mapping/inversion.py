@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from binsync.mapping.binding import BoundTemplate
 from binsync.mapping.templates import form_of
-from binsync.schema import Kind, Table
-from binsync.values import Key
+from binsync.model.schema import Kind, Table
+from binsync.model.values import Key
 
 MOST_STEPS = 1000  # Of trying where one name's values end.
 HEXADECIMAL = re.compile("[0-9a-f]*")

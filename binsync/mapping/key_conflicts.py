@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from binsync.mapping.binding import Binding, BoundTemplate, Documents, varies_in_width
 from binsync.mapping.templates import ByStart
-from binsync.overlaps import overlapping
-from binsync.schema import Kind, TableName
+from binsync.model.overlaps import overlapping
+from binsync.model.schema import Kind, TableName
 
 IN_A_NUMBER = re.compile("[-+.0-9a-f]*")  # Or in a binary value.
 

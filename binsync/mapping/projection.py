@@ -6,16 +6,16 @@ from typing import Any
 
 import orjson
 
-from binsync.batch import FAILED, Address, Batch, Writes, entry_name
-from binsync.checkpoint import DeadLetter
 from binsync.errors import RowError
-from binsync.forms import Form
 from binsync.mapping import rendering, structures
 from binsync.mapping.binding import Binding
-from binsync.mapping.references import Links, key_at
+from binsync.mapping.foreign_keys.references import Links, key_at
 from binsync.mapping.rendering import Renderer, Stamp
-from binsync.schema import Table, TableName
-from binsync.values import Change, Key, Row
+from binsync.model.batch import FAILED, Address, Batch, Writes, entry_name
+from binsync.model.checkpoint import DeadLetter
+from binsync.model.forms import Form
+from binsync.model.schema import Table, TableName
+from binsync.model.values import Change, Key, Row
 
 Image = Mapping[str, Any]  # Some of a row's columns.
 ROW_ERRORS = (RowError, orjson.JSONEncodeError)

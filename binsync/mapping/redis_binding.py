@@ -4,8 +4,6 @@ import re
 from dataclasses import replace
 from urllib.parse import unquote
 
-from binsync import wildcards
-from binsync.batch import KEYSPACE
 from binsync.config.model import (
     BumpOutput,
     HashOutput,
@@ -17,14 +15,16 @@ from binsync.config.model import (
     ZsetOutput,
 )
 from binsync.errors import Unfit
-from binsync.forms import Form, FormKind
 from binsync.mapping.binding import Binder, BoundTemplate, Documents, Invalidation
 from binsync.mapping.fields import located
 from binsync.mapping.joins.edges import has_column
 from binsync.mapping.joins.tree import parent_columns
 from binsync.mapping.spellings import respelled, spellers
 from binsync.mapping.templates import Template, form_of
-from binsync.schema import Kind
+from binsync.model import wildcards
+from binsync.model.batch import KEYSPACE
+from binsync.model.forms import Form, FormKind
+from binsync.model.schema import Kind
 
 NUMBERS = (Kind.INTEGER, Kind.BIT, Kind.YEAR, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE, Kind.BOOLEAN)
 MOMENTS = (Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP)

@@ -10,16 +10,16 @@ from typing import Any
 
 import orjson
 
-from binsync import wildcards
-from binsync.batch import STAMP
 from binsync.errors import RowError
 from binsync.generated import rebound
 from binsync.mapping.binding import Binding, BoundTemplate, Documents
 from binsync.mapping.expressions import Expression
-from binsync.mapping.references import Links
+from binsync.mapping.foreign_keys.references import Links
 from binsync.mapping.templates import id_part
-from binsync.schema import Kind
-from binsync.values import DUMP_OPTIONS, Row, key_text, plain
+from binsync.model import wildcards
+from binsync.model.batch import STAMP
+from binsync.model.schema import Kind
+from binsync.model.values import DUMP_OPTIONS, Row, key_text, plain
 
 Renderer = Callable[[Row], Any]
 FORMATS_ITSELF = (Kind.INTEGER, Kind.BIT, Kind.YEAR, Kind.DECIMAL, Kind.TEXT, Kind.ENUM, Kind.TIME)

@@ -10,8 +10,8 @@ from typing import Any
 
 from binsync.mapping.binding import BoundTemplate
 from binsync.mapping.expressions import Expression
-from binsync.schema import Kind, Table
-from binsync.values import Row
+from binsync.model.schema import Kind, Table
+from binsync.model.values import Row
 
 Speller = Callable[[str], str]
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import orjson
 
-from binsync.batch import Batch
 from binsync.errors import RowError
-from binsync.forms import Form, member_address
 from binsync.mapping import rendering
 from binsync.mapping.binding import Binding, Documents
 from binsync.mapping.expressions import Expression
+from binsync.mapping.foreign_keys.references import Links
 from binsync.mapping.redis_binding import MOMENTS
-from binsync.mapping.references import Links
 from binsync.mapping.rendering import Function, Renderer
-from binsync.schema import WHOLE_NUMBERS, Kind, TableName
-from binsync.values import Change, InvalidDate, Row, dump
+from binsync.model.batch import Batch
+from binsync.model.forms import Form, member_address
+from binsync.model.schema import WHOLE_NUMBERS, Kind, TableName
+from binsync.model.values import Change, InvalidDate, Row, dump
 
 NULL = b"null"
 WRITTEN_AS_STRINGS = (Kind.TEXT, Kind.ENUM, Kind.DECIMAL, Kind.BINARY, Kind.TIME, *MOMENTS)

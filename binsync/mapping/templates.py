@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from binsync.errors import Unfit
-from binsync.schema import Column, Kind
+from binsync.model.schema import Column, Kind
 
 Item = TypeVar("Item")
 WHOLE_NUMBER = "(?:0|-?[1-9][0-9]*)"

@@ -16,10 +16,10 @@ from typing import Any
 
 import orjson
 
-from binsync.batch import STAMP
 from binsync.errors import RowError, Unfit
-from binsync.schema import suggestion
-from binsync.values import JSON_NULL, InvalidDate, plain
+from binsync.model.batch import STAMP
+from binsync.model.schema import suggestion
+from binsync.model.values import JSON_NULL, InvalidDate, plain
 
 Document = dict[str, Any]
 LONGEST_REASON = 500

@@ -13,8 +13,8 @@ from urllib.parse import quote
 import pymysql
 from pymysql.constants import CLIENT
 
-from binsync.addresses import MysqlAddress
 from binsync.errors import BinsyncError
+from binsync.net.addresses import MysqlAddress
 from binsync.sandbox.programs import cached, install
 from binsync.sandbox.server import HOST, Server
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from binsync.batch import STAMP, Address
+from binsync.model.batch import STAMP, Address
 
 Kind = Literal["missing", "stale", "orphaned"]
 Page = tuple[str, str, list[Address]]  # A rule, a target, and some entries there that the rule answers for.

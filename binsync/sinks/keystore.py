@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from binsync.checkpoint import Checkpoint, Purge
+from binsync.model.checkpoint import Checkpoint, Purge
 from binsync.sinks.protocol import Record
 
 

@@ -5,12 +5,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from binsync.batch import Address, Batch, Writes
-from binsync.checkpoint import Checkpoint, DeadLetter, Lease, Reconcile, Request
 from binsync.errors import Outage
-from binsync.forms import Form
-from binsync.schema import TableName
-from binsync.values import Key
+from binsync.model.batch import Address, Batch, Writes
+from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Reconcile, Request
+from binsync.model.forms import Form
+from binsync.model.schema import TableName
+from binsync.model.values import Key
 
 
 class StateChanged(Outage):

@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 
-from binsync.source.gtid import GtidSet
+from binsync.source.server.gtid import GtidSet
 from tests.changes.logs import COMMAND, TABLE, call, executed, new_file
 
 HOSTILE = "\x1b[2J\x9b\x7f\n"

@@ -9,10 +9,10 @@ from binsync.changes import changes
 from binsync.errors import BinsyncError
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.mysql import system_program
-from binsync.source.archive import known_collations
-from binsync.source.catalog import Catalog
-from binsync.source.rows.charsets import charset
-from binsync.source.session import Session
+from binsync.source.binlog.archive import known_collations
+from binsync.source.binlog.rows.charsets import charset
+from binsync.source.server.catalog import Catalog
+from binsync.source.server.session import Session
 from tests.changes.logs import MANY, MANY_ROWS, TABLE, after, brief, executed, new_file
 from tests.conftest import Database
 

@@ -9,8 +9,8 @@ import pytest
 
 from binsync.changes import ConnectionLost, changes, live
 from binsync.errors import BinsyncError, ConfigError
-from binsync.source import timeline
-from binsync.source.gtid import GtidSet
+from binsync.source.binlog import seek_time
+from binsync.source.server.gtid import GtidSet
 from tests.changes.logs import MANY, MANY_ROWS, TABLE, after, brief, executed, new_file
 from tests.faults import Proxy
 
@@ -112,8 +112,8 @@ def test_a_time_is_found_by_opening_few_files(db, monkeypatch):
     moment = db.sql("INSERT INTO t VALUES (1, ''); SELECT UNIX_TIMESTAMP()")[0][0] + 1
     db.sql(f"SET timestamp = {moment}; INSERT INTO t VALUES (2, '')")
     db.sql(f"SET timestamp = {moment - 100}; INSERT INTO t VALUES (3, '')")  # Begun earlier, and committed later.
-    opened, first_event = [], timeline.first_event
-    monkeypatch.setattr(timeline, "first_event", lambda *given: opened.append(given) or first_event(*given))
+    opened, first_event = [], seek_time.first_event
+    monkeypatch.setattr(seek_time, "first_event", lambda *given: opened.append(given) or first_event(*given))
     found = changes(db.url, since=datetime.fromtimestamp(moment, UTC), once=True)
     assert GtidSet.parse(found.position) == GtidSet.parse(start)
     assert [each.after["id"] for each in found] == [2, 3]

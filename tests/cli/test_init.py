@@ -9,15 +9,15 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
+from binsync.admin.check import check
 from binsync.cli.init import drafting, writing
 from binsync.cli.init.command import init
 from binsync.cli.init.secrecy import looks_secret
 from binsync.config.json_schema import schema_text
 from binsync.config.loading import load
-from binsync.engine.check import check
 from binsync.errors import BinsyncError
-from binsync.schema import Column, Kind, Table, TableName
-from binsync.source.session import Session
+from binsync.model.schema import Column, Kind, Table, TableName
+from binsync.source.server.session import Session
 from tests.agent import documents, keys
 from tests.cli.random_schemas import SECRET, SECRET_COLUMNS, random_schema
 

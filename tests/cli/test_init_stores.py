@@ -3,7 +3,7 @@
 import pytest
 
 from binsync.cli.init.stores import store_reason
-from binsync.schema import Column, Kind, Table, TableName
+from binsync.model.schema import Column, Kind, Table, TableName
 
 # A table, and then its columns. `#` marks a number, `@` a time, and `+` a long text or a BLOB; the others are short.
 STORES = """

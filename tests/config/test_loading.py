@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from binsync.addresses import MysqlAddress
 from binsync.config.loading import load
 from binsync.config.model import IndexOutput, InvalidateOutput, StringOutput
 from binsync.errors import ConfigError
-from binsync.schema import TableName
+from binsync.model.schema import TableName
+from binsync.net.addresses import MysqlAddress
 
 SAMPLE = """\
 name: shop

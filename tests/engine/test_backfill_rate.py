@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from binsync.engine.pace import Pace
+from binsync.engine.jobs.throttle import Pace
 
 
 def rows_read(pace, clock, until):

@@ -8,7 +8,7 @@ from pydantic import create_model
 
 from binsync.config.loading import load
 from binsync.config.model import StringOutput
-from binsync.engine.definitions import definitions, stated
+from binsync.engine.plan.fingerprints import definitions, stated
 
 STORED = Path(__file__).parent / "format1"
 

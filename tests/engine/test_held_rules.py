@@ -20,7 +20,7 @@ def shape(document):
 
 @pytest.fixture
 def eager(agent):
-    with scaled(agent, "binsync.engine.stream.REPLAN_SECONDS", 0.1):
+    with scaled(agent, "binsync.engine.pipeline.loop.REPLAN_SECONDS", 0.1):
         yield agent
 
 

@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from binsync.checkpoint import Checkpoint, LogFile, Position
-from binsync.engine.history import Verdict, judge, judge_file
+from binsync.model.checkpoint import Checkpoint, LogFile, Position
 from binsync.sandbox import MysqlServer
-from binsync.source.gtid import GtidSet
+from binsync.source.server.failover import Verdict, judge, judge_file
+from binsync.source.server.gtid import GtidSet
 from tests.agent import keys
 from tests.conftest import Database
 from tests.engine.test_failover import VERSION, causes, configure, reset_binlog, values

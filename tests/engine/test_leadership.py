@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from binsync.engine.leadership import has_ended
+from binsync.engine.runtime.lease import has_ended
 
 
 @pytest.mark.parametrize("refusal", [PermissionError, FileNotFoundError], ids=["hidepid=1", "hidepid=2"])

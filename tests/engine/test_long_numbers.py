@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from binsync.config.loading import load
-from binsync.engine.definitions import definitions
+from binsync.engine.plan.fingerprints import definitions
 from tests.agent import documents
 from tests.scenes import INDEX, indices, rule
 

@@ -5,15 +5,15 @@ from contextlib import closing
 
 import pytest
 
-from binsync.checkpoint import Position
-from binsync.engine.replicas import Gate
+from binsync.engine.pipeline.replica_gate import Gate
 from binsync.errors import Outage
+from binsync.model.checkpoint import Position
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.mysql import system_program
-from binsync.source.binlog import Binlog
-from binsync.source.gtid import GtidSet
-from binsync.source.replica import Replica
-from binsync.source.server import Server
+from binsync.source.binlog.client import Binlog
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.replica import Replica
+from binsync.source.server.server import Server
 from tests.agent import keys
 from tests.engine.oracle import live_and_stopped, mirror, mirrored, reconciled
 from tests.faults import eventually

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from binsync.config.loading import load
-from binsync.engine import lane
+from binsync.engine.runtime import lane
 from binsync.sandbox import MysqlServer
 from tests.agent import documents, keys
 from tests.chaos.stage import Copy
@@ -129,7 +129,7 @@ def test_a_confirmation_waits_for_the_agent_that_has_the_edit(db, agent, opensea
     new = neighbour(agent, "shop").configure({"t": rule(INDEX, where="id < 5")})
     with agent.configure({"t": rule(INDEX)}).running():
         assert "would delete 196 of its 200" in new.call("run", status=1).stderr
-        with scaled(new, "binsync.engine.lane.OTHER_RULES_SECONDS", 0):
+        with scaled(new, "binsync.engine.runtime.lane.OTHER_RULES_SECONDS", 0):
             assert "what you have confirmed" in new.call("resync", "--allow-deletes", status=1).stderr
         new.start()
         eventually(lambda: new.events("standing by"))

@@ -1,7 +1,7 @@
 import pytest
 
+from binsync.admin.status import lane_status
 from binsync.config.loading import load
-from binsync.engine.status import lane_status
 from tests.faults import Proxy, SearchProxy, eventually
 from tests.scenes import INDEX, STRING, assert_index_is_right, assert_keys_are_right, await_warning, fill, rule
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from binsync.checkpoint import Checkpoint
 from binsync.errors import BinsyncError
-from binsync.source.gtid import GtidSet
+from binsync.model.checkpoint import Checkpoint
+from binsync.source.server.gtid import GtidSet
 from tests.agent import kill, rows_read
 from tests.faults import eventually
 from tests.sinks.deployments import HOUR, hasten_second_deletes

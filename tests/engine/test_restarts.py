@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from binsync.admin.status import lane_status
 from binsync.config.loading import load
-from binsync.engine.leadership import has_ended
-from binsync.engine.status import lane_status
+from binsync.engine.runtime.lease import has_ended
 from binsync.sandbox import RedisServer
 from tests.agent import TIMEOUT, documents, keys, kill, rows_read
 from tests.engine.oracle import through

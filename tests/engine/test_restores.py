@@ -13,7 +13,7 @@ REMAKE = "DROP TABLE IF EXISTS {0}; CREATE TABLE {0} (id INT PRIMARY KEY, v VARC
 
 @pytest.fixture(autouse=True)
 def eager(agent):
-    with scaled(agent, "binsync.engine.lookout.INTERVAL", 0.1):
+    with scaled(agent, "binsync.source.server.failover_watch.INTERVAL", 0.1):
         yield
 
 

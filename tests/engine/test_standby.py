@@ -1,13 +1,15 @@
 import contextlib
 import signal
 import threading
+import time
 
 import pytest
 
-from binsync.checkpoint import Lease
 from binsync.config.loading import load
-from binsync.engine import lane, leadership
+from binsync.engine.runtime import lane
+from binsync.engine.runtime.lease import Candidate
 from binsync.errors import BinsyncError
+from binsync.model.checkpoint import Lease
 from binsync.sinks.protocol import Record
 from tests.agent import kill
 from tests.engine.oracle import scaled
@@ -27,7 +29,7 @@ def test_a_standby_takes_over_without_waiting_for_the_lease_after_sigterm_or_a_c
     leader = agent.configure({"t": rule(STRING)}).start()
     agent.wait()
     for id, number in (1, signal.SIGTERM), (2, signal.SIGKILL):
-        with until_standing_by(agent, "cache"), scaled(agent, "binsync.engine.leadership.LEASE_SECONDS", 1000):
+        with until_standing_by(agent, "cache"), scaled(agent, "binsync.engine.runtime.lease.LEASE_SECONDS", 1000):
             standby = agent.start()
         kill(leader, number)
         assert leader.wait(30) == (0 if number == signal.SIGTERM else -number)
@@ -40,8 +42,8 @@ def test_a_standby_takes_over_without_waiting_for_the_lease_after_sigterm_or_a_c
 
 def test_a_lease_from_another_machine_is_taken_only_once_it_has_stood_still(monkeypatch):
     now = [0]
-    monkeypatch.setattr(leadership.time, "monotonic", lambda: now[0])
-    candidate, lease = leadership.Candidate(), Lease(holder="h", machine="elsewhere", pid=2**30, renewed_at=0)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    candidate, lease = Candidate(), Lease(holder="h", machine="elsewhere", pid=2**30, renewed_at=0)
     verdicts = []
     for now[0], revision in (100, "a"), (109, "b"), (118, "b"), (120, "b"):
         verdicts.append(candidate.may_lead(Record(None, lease, revision)))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from binsync.checkpoint import FORMAT, Checkpoint, DeadLetter, Lease, Request
 from binsync.errors import BinsyncError
+from binsync.model.checkpoint import FORMAT, Checkpoint, DeadLetter, Lease, Request
 from tests.scenes import STRING, fill, rule
 
 RECORDS = {"checkpoint": Checkpoint, "lease": Lease, "request": Request, "dead_letter": DeadLetter}

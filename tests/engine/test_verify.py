@@ -11,10 +11,10 @@ import tracemalloc
 
 import pytest
 
+from binsync.admin.verify.report import LISTED
+from binsync.admin.verify.verifier import verify_lane
 from binsync.config.loading import load
-from binsync.engine import sampling
-from binsync.engine.verification.report import LISTED
-from binsync.engine.verification.verifier import verify_lane
+from binsync.engine.readback import sampling
 from binsync.sinks.redis.contents import RedisContents
 from tests.agent import documents, keys, kill, rows_read
 

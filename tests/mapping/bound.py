@@ -1,13 +1,13 @@
 """Rules bound to tables that no server has."""
 
-from binsync.batch import Batch
-from binsync.collation import Collation
 from binsync.config.model import Rule
+from binsync.mapping.foreign_keys.references import Links
 from binsync.mapping.projection import Projection
 from binsync.mapping.redis_binding import RedisBinder
-from binsync.mapping.references import Links
 from binsync.mapping.rendering import Stamp
-from binsync.schema import Column, Kind, Table, TableName
+from binsync.model.batch import Batch
+from binsync.model.collation import Collation
+from binsync.model.schema import Column, Kind, Table, TableName
 
 
 class Dialect:

@@ -1,7 +1,7 @@
-from binsync.mapping.cascades import CascadeGraph
-from binsync.mapping.links import links_of, needs_own_rule
-from binsync.mapping.references import Reference
-from binsync.schema import Column, ForeignKey, Kind, TableName
+from binsync.mapping.foreign_keys.cascades import CascadeGraph
+from binsync.mapping.foreign_keys.links import links_of, needs_own_rule
+from binsync.mapping.foreign_keys.references import Reference
+from binsync.model.schema import Column, ForeignKey, Kind, TableName
 from tests.mapping.bound import Dialect, bind, number, table, text
 
 

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from binsync.collation import Collation
 from binsync.errors import RowError, Unfit
 from binsync.mapping.expressions import compile_condition, compile_field
-from binsync.schema import Column, Kind, Table, TableName
+from binsync.model.collation import Collation
+from binsync.model.schema import Column, Kind, Table, TableName
 
 TEXT = {"size": 40, "collation": "utf8mb4_bin", "sql_type": "varchar"}
 AWKWARD = ["order", "from", "on", "no", "shoe size", "a`b%s", "1 + 1", "null"]

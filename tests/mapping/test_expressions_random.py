@@ -12,12 +12,12 @@ from pymysql.constants import FIELD_TYPE, FLAG
 
 from binsync.errors import RowError, Unfit
 from binsync.mapping.expressions import compile_condition, compile_field
-from binsync.schema import Kind, TableName
-from binsync.source.catalog import Catalog
-from binsync.source.collations import ServerDialect
-from binsync.source.reads import read_chunk
-from binsync.source.session import Session
-from binsync.values import dump
+from binsync.model.schema import Kind, TableName
+from binsync.model.values import dump
+from binsync.source.server.catalog import Catalog
+from binsync.source.server.collations import ServerDialect
+from binsync.source.server.session import Session
+from binsync.source.snapshot.chunks import read_chunk
 
 
 def quoted(*texts):

@@ -3,7 +3,7 @@ import pytest
 from binsync.mapping.exact_numbers import FRACTION, WHOLE
 from binsync.mapping.fields import Misfit
 from binsync.mapping.index_definition import DEPTH, FRESH, define_index
-from binsync.schema import Column, Kind
+from binsync.model.schema import Column, Kind
 from tests.mapping.bound import bind, number, table, text
 
 

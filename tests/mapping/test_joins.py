@@ -2,7 +2,6 @@
 
 import pytest
 
-from binsync.batch import Batch
 from binsync.config.model import Rule
 from binsync.errors import Unfit
 from binsync.mapping.fields import Misfit
@@ -10,7 +9,8 @@ from binsync.mapping.index_definition import define_index
 from binsync.mapping.joins.edges import normal
 from binsync.mapping.joins.watches import Watcher, watches_of
 from binsync.mapping.redis_binding import RedisBinder
-from binsync.schema import Column, ForeignKey, Kind, TableName
+from binsync.model.batch import Batch
+from binsync.model.schema import Column, ForeignKey, Kind, TableName
 from tests.mapping.bound import Dialect, number, table, text
 
 PARTS = {"many": "part", "join": {"id": "t"}, "value": "n"}

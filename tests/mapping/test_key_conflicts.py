@@ -6,8 +6,8 @@ import pytest
 
 from binsync.mapping.key_conflicts import KeyConflicts
 from binsync.mapping.templates import FORMS
-from binsync.overlaps import overlapping
-from binsync.schema import Kind
+from binsync.model.overlaps import overlapping
+from binsync.model.schema import Kind
 from tests.mapping.bound import bind, number, table, text
 
 

@@ -1,7 +1,7 @@
 import json
 import random
 
-from binsync.batch import FAILED, Batch
+from binsync.model.batch import FAILED, Batch
 from tests.mapping.bound import applied, bind, number, project, table, text
 
 TABLE = table(text("slug"), number("n", size=8), number("views"), unique=[("slug",)])

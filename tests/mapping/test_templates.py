@@ -4,9 +4,9 @@ import pytest
 
 from binsync.errors import Unfit
 from binsync.mapping.templates import Template
-from binsync.schema import Column, Kind
+from binsync.model.schema import Column, Kind
+from binsync.model.values import InvalidDate
 from binsync.sinks.redis.keyspace import matcher
-from binsync.values import InvalidDate
 from tests.mapping.bound import applied, bind, number, project, table, text
 
 AWKWARD = ["'", '"', "\\", "'''", "\\x", "%s", "a #b", "' + str(1/0) + '", "given3", "row", "(.+)[a]$", "é😀"]

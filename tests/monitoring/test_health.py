@@ -7,19 +7,19 @@ import threading
 import time
 import weakref
 
-from binsync.batch import Batch
-from binsync.checkpoint import Lease
+from binsync.admin.status import lane_status
 from binsync.config.loading import load
-from binsync.engine.lag import Lag
+from binsync.engine.monitoring.health import Chart, Vitals
+from binsync.engine.monitoring.lag import Lag
 from binsync.engine.monitoring.pages import page
-from binsync.engine.monitoring.pulse import LONGEST_SERVER_CALL, STUCK_SECONDS, Pulse
-from binsync.engine.monitoring.vitals import Chart, Vitals
-from binsync.engine.outbox import WRITER
-from binsync.engine.status import lane_status
+from binsync.engine.monitoring.watchdog import LONGEST_SERVER_CALL, STUCK_SECONDS, Pulse
+from binsync.engine.pipeline.writer import WRITER
 from binsync.mapping.transform import Transform
+from binsync.model.batch import Batch
+from binsync.model.checkpoint import Lease
 from binsync.sandbox.server import HOST
 from binsync.sinks.opensearch.client import REQUEST_TIMEOUT
-from binsync.source.session import QUERY_TIMEOUT, Session
+from binsync.source.server.session import QUERY_TIMEOUT, Session
 from tests.faults import Proxy, eventually
 from tests.monitoring.probes import Probed
 from tests.scenes import fill, rule

@@ -5,13 +5,13 @@ import time
 
 import pytest
 
-from binsync.checkpoint import Checkpoint, Lease, Position
+from binsync.admin.status import Observer
 from binsync.config.loading import load
-from binsync.engine.lag import Gauge
-from binsync.engine.status import Observer
+from binsync.engine.monitoring.lag import Gauge
+from binsync.model.checkpoint import Checkpoint, Lease, Position
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.server import HOST
-from binsync.source.server import Server
+from binsync.source.server.server import Server
 from tests.faults import Proxy, eventually
 from tests.monitoring.probes import Probed
 from tests.scenes import STRING, fill, rule

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from binsync.admin.status import lane_status
 from binsync.config.loading import load
-from binsync.engine.status import lane_status
 from tests.faults import eventually
 from tests.monitoring.probes import Probed
 from tests.scenes import STRING, fill, rule

@@ -4,11 +4,11 @@ import signal
 import socket
 import subprocess
 
-from binsync.checkpoint import Cause, Checkpoint, Position, Rates, Reconcile, RuleState
+from binsync.admin.rule_status import rule_statuses
+from binsync.admin.status import LaneStatus
 from binsync.cli.board import COLORS, Board
-from binsync.engine.rule_status import rule_statuses
-from binsync.engine.status import LaneStatus
-from binsync.engine.tally import Letters
+from binsync.engine.monitoring.counters import Letters
+from binsync.model.checkpoint import Cause, Checkpoint, Position, Rates, Reconcile, RuleState
 from binsync.sandbox.server import HOST
 from tests.scenes import STRING, fill, rule
 

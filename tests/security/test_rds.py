@@ -2,8 +2,8 @@
 
 import pytest
 
-from binsync.source.preflight import server_problems
-from binsync.source.session import Session
+from binsync.source.server.preflight import server_problems
+from binsync.source.server.session import Session
 
 UNPREPARED = {"log_bin": "OFF", "binlog_row_metadata": "MINIMAL", "gtid_mode": "OFF_PERMISSIVE"}
 

@@ -13,7 +13,7 @@ from binsync.sandbox import MysqlServer
 from binsync.sandbox.server import HOST
 from binsync.sinks.opensearch.client import Client as SearchClient
 from binsync.sinks.redis import client as redis_client
-from binsync.source.session import Session
+from binsync.source.server.session import Session
 from tests.faults import in_background
 from tests.security.conftest import PASSWORD, basic_login, url
 from tests.security.gateway import Gateway

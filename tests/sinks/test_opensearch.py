@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from binsync.checkpoint import Request
+from binsync.model.checkpoint import Request
 from binsync.sinks.opensearch import bulk, client
 from binsync.sinks.opensearch.client import Client, SearchError
 from binsync.sinks.opensearch.sink import OpenSearch

@@ -1,8 +1,8 @@
 import pytest
 
-from binsync.batch import KEYSPACE, Batch
-from binsync.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile
 from binsync.errors import Outage
+from binsync.model.batch import KEYSPACE, Batch
+from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile
 from binsync.sandbox import RedisServer
 from binsync.sinks.protocol import Commit, Footprint, StateChanged
 from binsync.sinks.redis.client import Client

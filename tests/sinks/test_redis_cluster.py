@@ -3,10 +3,10 @@ import signal
 
 import pytest
 
-from binsync.batch import KEYSPACE, Batch
-from binsync.checkpoint import Checkpoint, Position
-from binsync.engine.leadership import Candidate
+from binsync.engine.runtime.lease import Candidate
 from binsync.errors import BinsyncError
+from binsync.model.batch import KEYSPACE, Batch
+from binsync.model.checkpoint import Checkpoint, Position
 from binsync.sandbox import RedisCluster
 from binsync.sandbox.redis_groups import command
 from binsync.sinks.protocol import Commit, StateChanged

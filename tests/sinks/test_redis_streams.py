@@ -4,11 +4,11 @@ import contextlib
 
 import pytest
 
-from binsync.batch import Batch
-from binsync.checkpoint import Checkpoint, Position
-from binsync.engine.leadership import Candidate
+from binsync.engine.runtime.lease import Candidate
 from binsync.errors import Outage
-from binsync.forms import Form
+from binsync.model.batch import Batch
+from binsync.model.checkpoint import Checkpoint, Position
+from binsync.model.forms import Form
 from binsync.sandbox import RedisCluster, RedisServer
 from binsync.sinks.protocol import Commit
 from binsync.sinks.redis.cluster.topology import slot_of

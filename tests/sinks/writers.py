@@ -2,9 +2,9 @@
 
 import json
 
-from binsync.batch import Batch
-from binsync.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile, RuleState
 from binsync.mapping.index_definition import STAMP_MAPPING
+from binsync.model.batch import Batch
+from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile, RuleState
 from binsync.sinks.opensearch.sink import OpenSearch
 from binsync.sinks.protocol import Commit, Footprint
 

@@ -3,11 +3,11 @@
 import struct
 from pathlib import Path
 
-from binsync.schema import TableName
-from binsync.source import rows
-from binsync.source.catalog import Catalog
-from binsync.source.reads import read_chunk
-from binsync.source.session import Session
+from binsync.model.schema import TableName
+from binsync.source.binlog import rows
+from binsync.source.server.catalog import Catalog
+from binsync.source.server.session import Session
+from binsync.source.snapshot.chunks import read_chunk
 
 TABLE_MAP = 19
 ROWS_EVENTS = (23, 24, 25, 30, 31, 32, 39)

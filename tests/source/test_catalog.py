@@ -1,9 +1,9 @@
 import pytest
 
 from binsync.errors import Unfit
-from binsync.schema import Column, ForeignKey, Kind, TableName
-from binsync.source.catalog import Catalog
-from binsync.source.session import Session
+from binsync.model.schema import Column, ForeignKey, Kind, TableName
+from binsync.source.server.catalog import Catalog
+from binsync.source.server.session import Session
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
 from binsync.errors import Unfit
-from binsync.source.rows import require_decodable
-from binsync.source.rows.charsets import MULTI_BYTE, SINGLE_BYTE, text_decoder
+from binsync.source.binlog.rows import require_decodable
+from binsync.source.binlog.rows.charsets import MULTI_BYTE, SINGLE_BYTE, text_decoder
 from tests.source.logged import Logged
 
 ONE = "SELECT CHAR(n) AS code FROM bytes"

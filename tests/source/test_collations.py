@@ -7,9 +7,9 @@ import pytest
 from binsync.errors import Unfit
 from binsync.mapping.expressions import compile_field
 from binsync.mapping.expressions.charsets import LATIN1
-from binsync.schema import Column, Kind, Table, TableName
-from binsync.source.collations import ServerDialect
-from binsync.source.session import Session
+from binsync.model.schema import Column, Kind, Table, TableName
+from binsync.source.server.collations import ServerDialect
+from binsync.source.server.session import Session
 
 COMMON = [
     "utf8mb4_0900_ai_ci", "utf8mb4_0900_as_cs", "utf8mb4_0900_as_ci", "utf8mb4_0900_bin", "utf8mb4_general_ci",

@@ -3,11 +3,11 @@ import random
 import pytest
 import zstandard
 
-from binsync.checkpoint import Position
 from binsync.errors import CorruptLog
-from binsync.source import events as ev
-from binsync.source.framing import FULL_PACKET, Framer
-from binsync.source.transactions import Transactions
+from binsync.model.checkpoint import Position
+from binsync.source.binlog import events as ev
+from binsync.source.binlog.framing import FULL_PACKET, Framer
+from binsync.source.binlog.transactions import Transactions
 from tests.source import made_events as made
 from tests.source.logged import events_of
 

@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from binsync.source import events as ev
-from binsync.source.gtid import GtidSet
+from binsync.source.binlog import events as ev
+from binsync.source.server.gtid import GtidSet
 from tests.source import made_events as made
 from tests.source.logged import events_of
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from binsync.schema import TableName
-from binsync.source.statements import Effect, classify
+from binsync.model.schema import TableName
+from binsync.source.ddl.statements import Effect, classify
 from tests.agent import keys
 from tests.engine.oracle import cache, cached, catch_up, invalidation, mirror, mirrored, reconciled
 

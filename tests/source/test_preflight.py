@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from binsync.addresses import MysqlAddress
+from binsync.model.schema import TableName
+from binsync.net.addresses import MysqlAddress
 from binsync.sandbox import MysqlServer
-from binsync.schema import TableName
-from binsync.source.preflight import server_problems, table_problems
-from binsync.source.session import Session
+from binsync.source.server.preflight import server_problems, table_problems
+from binsync.source.server.session import Session
 
 GUEST = "`o'guest@x`@`%`"
 

@@ -4,11 +4,11 @@ import random
 import pytest
 
 from binsync.errors import Unfit
-from binsync.schema import TableName
-from binsync.source.catalog import Catalog
-from binsync.source.reads import estimate_rows, read_chunk
-from binsync.source.session import MysqlError, Session
-from binsync.values import key_text
+from binsync.model.schema import TableName
+from binsync.model.values import key_text
+from binsync.source.server.catalog import Catalog
+from binsync.source.server.session import MysqlError, Session
+from binsync.source.snapshot.chunks import estimate_rows, read_chunk
 from tests.source.logged import chunks
 from tests.source.random_tables import KEY_MAKERS
 

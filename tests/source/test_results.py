@@ -6,8 +6,8 @@ import random
 import pymysql
 import pytest
 
-from binsync.source.framing import FULL_PACKET
-from binsync.source.results import blocks_of
+from binsync.source.binlog.framing import FULL_PACKET
+from binsync.source.snapshot.results import blocks_of
 
 END = b"\xfe\0\0\2\0"
 

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from binsync.errors import Unfit
-from binsync.schema import TableName
-from binsync.source.rows import PartialImage, columns_written, decode_partial, parse_layout, table_name
+from binsync.model.schema import TableName
+from binsync.source.binlog.rows import PartialImage, columns_written, decode_partial, parse_layout, table_name
 from tests.source.logged import Logged
 
 

@@ -8,9 +8,9 @@ import tracemalloc
 import pytest
 
 from binsync.errors import CorruptLog, Unfit
-from binsync.source import rows
-from binsync.source.rows import binary_json
-from binsync.source.rows.codegen import MALFORMED
+from binsync.source.binlog import rows
+from binsync.source.binlog.rows import binary_json
+from binsync.source.binlog.rows.codegen import MALFORMED
 from tests.source.logged import Logged
 from tests.source.random_tables import random_table
 

@@ -6,10 +6,10 @@ import resource
 
 import pytest
 
-from binsync.checkpoint import Position
-from binsync.source.binlog import Binlog
-from binsync.source.server import Server
-from binsync.source.session import Session
+from binsync.model.checkpoint import Position
+from binsync.source.binlog.client import Binlog
+from binsync.source.server.server import Server
+from binsync.source.server.session import Session
 from tests.agent import keys
 from tests.engine.oracle import mirror, numbers, only_on, selected
 

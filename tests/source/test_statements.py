@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from binsync.schema import TableName
-from binsync.source.statements import Effect, classify
+from binsync.model.schema import TableName
+from binsync.source.ddl.statements import Effect, classify
 
 NOTHING, WRITE = Effect(), Effect(is_write=True)
 

@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from binsync.checkpoint import Position
 from binsync.errors import CorruptLog
-from binsync.source import events as ev
-from binsync.source import transactions as module
-from binsync.source.transactions import Gap, Prepared, ReadAgain, Transactions
+from binsync.model.checkpoint import Position
+from binsync.source.binlog import events as ev
+from binsync.source.binlog import transactions as module
+from binsync.source.binlog.transactions import Gap, Prepared, ReadAgain, Transactions
 from tests.source.made_events import SERVER, commit, cut, event, gtid, query, rows, table_map, xa, xa_prepare
 
 START = [query("BEGIN"), table_map()]

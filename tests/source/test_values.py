@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from binsync.values import JSON_NULL, InvalidDate
+from binsync.model.values import JSON_NULL, InvalidDate
 from tests.source.logged import Logged, exact
 
 MYSQL = ("8.0", "8.4", "9.6")

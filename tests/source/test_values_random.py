@@ -9,8 +9,8 @@ import pytest
 from pymysqlreplication import BinLogStreamReader
 from pymysqlreplication.row_event import WriteRowsEvent
 
-from binsync.schema import Kind
-from binsync.values import dump
+from binsync.model.schema import Kind
+from binsync.model.values import dump
 from tests.source.logged import Logged, exact
 from tests.source.random_tables import random_table
 

@@ -14,15 +14,15 @@ from binsync.cli.init.survey import Survey, survey
 from binsync.cli.init.writing import SCHEMA_FILE, config_text, is_loadable
 from binsync.cli.options import DEFAULT_FILE
 from binsync.cli.terminal import printable
-from binsync.collation import Dialect
 from binsync.config.faults import Fault, blamed, shown
 from binsync.config.json_schema import schema_text
 from binsync.config.tables import table_pattern
 from binsync.errors import ConfigError, Problem, Refused
-from binsync.schema import TableName, suggestion
-from binsync.source.catalog import SYSTEM_SCHEMAS, Catalog
-from binsync.source.collations import ServerDialect
-from binsync.source.session import MysqlError, Session
+from binsync.model.collation import Dialect
+from binsync.model.schema import TableName, suggestion
+from binsync.source.server.catalog import SYSTEM_SCHEMAS, Catalog
+from binsync.source.server.collations import ServerDialect
+from binsync.source.server.session import MysqlError, Session
 
 INCLUDES_PER_RULE = (12, 4, 0)  # Fewer, until the file is within the loader's limits.
 MOST_LISTED = 8

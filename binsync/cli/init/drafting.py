@@ -8,9 +8,9 @@ from binsync.cli.init.includes import Entry, Relations
 from binsync.cli.init.invalidation import Templates, guessed_template, require_fit
 from binsync.cli.init.naming import rule_names, table_text
 from binsync.cli.init.survey import Survey
-from binsync.collation import Dialect
 from binsync.config.faults import shown
-from binsync.schema import TableName
+from binsync.model.collation import Dialect
+from binsync.model.schema import TableName
 
 SINK_NAMES = {"opensearch": "search", "redis": "cache"}
 # One OpenSearch node allows 1,000 shards. An index takes two with its replica, and binsync needs some for itself.

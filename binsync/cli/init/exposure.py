@@ -9,8 +9,8 @@ from binsync.cli.init.stores import MOMENTS, store_reason
 from binsync.cli.init.survey import Survey
 from binsync.config.faults import shown
 from binsync.mapping.fields import UNFIT_FOR_KEYS
-from binsync.schema import Column, Kind, Table, TableName
-from binsync.source.rows.charsets import text_decoder
+from binsync.model.schema import Column, Kind, Table, TableName
+from binsync.source.binlog.rows.charsets import text_decoder
 
 SECRET = "Left out as likely secrets"
 BLOB = "Left out as BLOBs, which can be large"

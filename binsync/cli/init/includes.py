@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from binsync.cli.init.exposure import Exposed
 from binsync.cli.init.naming import Names, slug
 from binsync.cli.init.stores import MOMENTS, store_reason
-from binsync.collation import Dialect
 from binsync.config.faults import shown
 from binsync.errors import Unfit
-from binsync.mapping.cascades import lowered
+from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.mapping.joins.edges import edge_between
-from binsync.schema import ForeignKey, Kind, Table, TableName
+from binsync.model.collation import Dialect
+from binsync.model.schema import ForeignKey, Kind, Table, TableName
 
 LIMIT = 50
 STORE = "being a store of settings, sessions or jobs, which may hold secrets"

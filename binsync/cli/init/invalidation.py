@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from binsync.cli.init.exposure import Exposed
 from binsync.cli.init.naming import table_text
 from binsync.cli.init.survey import Survey
-from binsync.collation import Dialect
 from binsync.config.faults import Fault, blamed, shown
 from binsync.config.model import InvalidateOutput, Rule
 from binsync.config.names import key_template
 from binsync.errors import ConfigError, Problem, Unfit
 from binsync.mapping.redis_binding import RedisBinder
-from binsync.schema import Table, TableName, suggestion
-from binsync.source.rows import require_decodable
+from binsync.model.collation import Dialect
+from binsync.model.schema import Table, TableName, suggestion
+from binsync.source.binlog.rows import require_decodable
 
 OPTION = "--invalidate"
 FORM = f"write TABLE=TEMPLATE, as in {OPTION} 'products=product:{{id}}'"

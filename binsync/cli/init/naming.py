@@ -6,12 +6,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from binsync.batch import STAMP
 from binsync.config.faults import Fault
 from binsync.config.tables import table_pattern
 from binsync.mapping.index_definition import METADATA_FIELDS
-from binsync.schema import Table, TableName
-from binsync.source.session import quote_name
+from binsync.model.batch import STAMP
+from binsync.model.schema import Table, TableName
+from binsync.source.server.session import quote_name
 
 RESERVED_FIELDS = (*METADATA_FIELDS, STAMP, "*")
 TEMPLATE_CONSTANTS = ("_table", "_db", "_shard")

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from binsync.mapping.cascades import sets_off
-from binsync.schema import Column, ForeignKey, Kind, Table, TableName
+from binsync.mapping.foreign_keys.cascades import sets_off
+from binsync.model.schema import Column, ForeignKey, Kind, Table, TableName
 
 # These match names whose words are in lower case, with one space between them.
 SECRET = re.compile(
@@ -66,7 +66,7 @@ def likely_secrets(tables: Collection[Table]) -> set[Place]:
 def below_secrets(tables: Collection[Table], secrets: set[Place]) -> dict[TableName, TableName]:
     """Tables that a cascade reaches through one with a secret key, and that one.
 
-    To follow such a cascade, an index lane copies the keys of the table in the middle (mapping/links.py).
+    To follow such a cascade, an index lane copies the keys of the table in the middle (mapping/foreign_keys/links.py).
     """
     referring: defaultdict[TableName, list[ForeignKey]] = defaultdict(list)
     for key in (key for table in tables for key in table.foreign_keys):

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from binsync.addresses import MysqlAddress
 from binsync.config import urls
 from binsync.config.faults import Fault, blamed
+from binsync.net.addresses import MysqlAddress
 
 PASSWORD = urls.PASSWORD_VARIABLE
 LOCAL_URLS = {"opensearch": "http://localhost:9200", "redis": "redis://localhost:6379/0"}

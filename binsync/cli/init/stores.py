@@ -6,7 +6,7 @@ There a row, not a column, says what a value is, so no column's name gives a sec
 import re
 
 from binsync.cli.init.secrecy import STRINGS, words
-from binsync.schema import Column, Kind, Table
+from binsync.model.schema import Column, Kind, Table
 
 SETTINGS = "it looks like a table of settings, whose values may be secrets"
 PAIRS = "it holds pairs of a name and a value, which may be secrets"

@@ -6,10 +6,10 @@ from typing import Any
 
 from binsync.cli.init.secrecy import below_secrets, likely_secrets
 from binsync.errors import Unfit
-from binsync.schema import ForeignKey, Table, TableName
-from binsync.source.catalog import Catalog, catalog_column
-from binsync.source.preflight import select_faults
-from binsync.source.session import Session
+from binsync.model.schema import ForeignKey, Table, TableName
+from binsync.source.server.catalog import Catalog, catalog_column
+from binsync.source.server.preflight import select_faults
+from binsync.source.server.session import Session
 
 Rows = list[tuple[Any, ...]]
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable
 from typing import Literal
 
-from binsync.checkpoint import Checkpoint, Lease
-from binsync.engine.outbox import Outbox
-from binsync.engine.tally import Letters, Tally
+from binsync.engine.monitoring.counters import Letters, Tally
+from binsync.engine.pipeline.writer import Outbox
+from binsync.model.checkpoint import Checkpoint, Lease
 from binsync.sinks.protocol import State
 
 RECOVERY_SECONDS = 1

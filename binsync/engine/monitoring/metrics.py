@@ -9,7 +9,7 @@ from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from binsync.engine.monitoring.vitals import Chart, LaneState, RuleVitals, Vitals
+from binsync.engine.monitoring.health import Chart, LaneState, RuleVitals, Vitals
 
 Figure = float | None
 Key = TypeVar("Key", bound=tuple[str, ...])  # The values of a sample's labels.

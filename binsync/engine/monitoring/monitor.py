@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 
 import structlog
 
-from binsync.addresses import MysqlAddress
-from binsync.checkpoint import Checkpoint, Rates
-from binsync.engine.lag import Gauge, Lag
 from binsync.engine.monitoring.activity import Activity
-from binsync.engine.monitoring.pulse import Pulse
-from binsync.engine.monitoring.vitals import LaneState, RuleVitals, Vitals
-from binsync.engine.tally import shares
+from binsync.engine.monitoring.counters import shares
+from binsync.engine.monitoring.health import LaneState, RuleVitals, Vitals
+from binsync.engine.monitoring.lag import Gauge, Lag
+from binsync.engine.monitoring.watchdog import Pulse
+from binsync.model.checkpoint import Checkpoint, Rates
+from binsync.net.addresses import MysqlAddress
 
 REPORT_SECONDS = 1
 MEASURE_SECONDS = 2

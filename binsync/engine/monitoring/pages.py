@@ -6,8 +6,8 @@ from http import HTTPStatus
 
 from prometheus_client import generate_latest
 
+from binsync.engine.monitoring.health import Chart
 from binsync.engine.monitoring.metrics import Scrape
-from binsync.engine.monitoring.vitals import Chart
 
 
 def page(deployment: str, charts: Mapping[str, Chart], path: str) -> tuple[HTTPStatus, bytes]:

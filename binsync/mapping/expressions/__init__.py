@@ -11,13 +11,13 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from binsync.collation import Collation, Dialect
 from binsync.errors import Unfit
 from binsync.mapping.expressions.compiler import Compiler
 from binsync.mapping.expressions.results import described, finished
 from binsync.mapping.expressions.terms import Node, Term
-from binsync.schema import Column, Table
-from binsync.values import Row
+from binsync.model.collation import Collation, Dialect
+from binsync.model.schema import Column, Table
+from binsync.model.values import Row
 
 __all__ = ["Expression", "column_field", "compile_condition", "compile_field"]
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, Decimal
 from typing import Any
 
-from binsync.collation import Dialect
 from binsync.errors import RowError
 from binsync.mapping.expressions.conversions import DOUBLE, UNSIGNED, as_decimal, as_double, as_number
 from binsync.mapping.expressions.literals import MOST_SCALE
 from binsync.mapping.expressions.numerals import WIDE, rounded
 from binsync.mapping.expressions.terms import INTEGERS, REALS, Term, literal, strict, unsupported
-from binsync.schema import Kind
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
 
 QUOTIENT_DIGITS = 4  # The default of div_precision_increment.
 WORD, MOST_WORDS = 9, 9  # MySQL computes decimals in nine words of nine digits, and cuts what doesn't fit.

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 
-from binsync.collation import Dialect
 from binsync.errors import Unfit
 from binsync.mapping.expressions import dates
 from binsync.mapping.expressions.charsets import TO_UTF8MB4, charset, default_collation
@@ -14,7 +13,8 @@ from binsync.mapping.expressions.literals import FEWER_DIGITS, MOST_SCALE
 from binsync.mapping.expressions.numerals import WIDE, rounded
 from binsync.mapping.expressions.results import MOST_DIGITS
 from binsync.mapping.expressions.terms import REALS, Coercibility, Term, literal, strict, unsupported
-from binsync.schema import Kind
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
 
 TYPE = re.compile(
     r"(?P<name>\w+)(?:(?<=SIGNED) INT(?:EGER)?)?(?: \( (?P<size>[0-9]{1,7})(?: , (?P<scale>[0-9]{1,2}))? \))?"

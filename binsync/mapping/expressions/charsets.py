@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from binsync.collation import Dialect
 from binsync.errors import Unfit
 from binsync.mapping.expressions.terms import Coercibility, Term, unsupported
-from binsync.schema import Kind
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
 
 # MySQL's latin1 is Windows-1252 with the five gaps filled.
 LATIN1 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))

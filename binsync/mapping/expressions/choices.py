@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from binsync.collation import Dialect
 from binsync.mapping.expressions import comparisons, dates
 from binsync.mapping.expressions.charsets import charset
 from binsync.mapping.expressions.conversions import DOUBLE, as_decimal, as_double, as_strings, as_truth
@@ -22,8 +21,9 @@ from binsync.mapping.expressions.terms import (
     strict,
     unsupported,
 )
-from binsync.schema import Kind
-from binsync.values import Row
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
+from binsync.model.values import Row
 
 
 def case(dialect: Dialect, *terms: Term) -> Term:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from binsync.collation import Collation, Dialect
 from binsync.mapping.expressions import dates, literals, logic
 from binsync.mapping.expressions.charsets import require_one_collation
 from binsync.mapping.expressions.conversions import as_decimal, as_double, as_number, as_strings
@@ -26,8 +25,9 @@ from binsync.mapping.expressions.terms import (
     strict,
     unsupported,
 )
-from binsync.schema import Kind
-from binsync.values import Row
+from binsync.model.collation import Collation, Dialect
+from binsync.model.schema import Kind
+from binsync.model.values import Row
 
 OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,

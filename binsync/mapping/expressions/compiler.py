@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from binsync.collation import Dialect
 from binsync.errors import RowError, Unfit
 from binsync.mapping.expressions import (
     arithmetic,
@@ -22,7 +21,8 @@ from binsync.mapping.expressions import (
 from binsync.mapping.expressions.conversions import as_truth
 from binsync.mapping.expressions.results import column_term
 from binsync.mapping.expressions.terms import BOOLEAN, DATES, ELSEWHERE, NULL, Node, Term, constant, unsupported
-from binsync.schema import Kind, Table, suggestion
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind, Table, suggestion
 
 MANY = 10**6
 # Each takes the dialect and its operands, of which there must be between so few and so many.

@@ -4,7 +4,6 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from binsync.collation import Dialect
 from binsync.mapping.expressions import charsets
 from binsync.mapping.expressions.json_values import json_text
 from binsync.mapping.expressions.numerals import (
@@ -32,7 +31,8 @@ from binsync.mapping.expressions.terms import (
     strict,
     unsupported,
 )
-from binsync.schema import Kind
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
 
 DOUBLE = Term(Kind.DOUBLE)
 UNSIGNED = Term(Kind.INTEGER, unsigned=True, size=20)

@@ -4,11 +4,11 @@ import datetime
 import re
 from dataclasses import replace
 
-from binsync.collation import Dialect
 from binsync.errors import Unfit
 from binsync.mapping.expressions.terms import DATES, Term, constant, literal, strict, unsupported
-from binsync.schema import Kind
-from binsync.values import InvalidDate
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
+from binsync.model.values import InvalidDate
 
 ZERO = "0000-00-00T00:00:00.000000"
 MOMENT = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)(?:[ T](\d\d?):(\d\d?)(?::(\d\d?)(?:\.(\d{1,6}))?)?)?", re.ASCII)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from binsync.collation import Dialect
 from binsync.errors import RowError, Unfit
 from binsync.mapping.expressions.conversions import as_string, as_strings
 from binsync.mapping.expressions.dates import padded
@@ -18,8 +17,9 @@ from binsync.mapping.expressions.terms import (
     strict,
     unsupported,
 )
-from binsync.schema import Kind
-from binsync.values import JSON_NULL, Row
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
+from binsync.model.values import JSON_NULL, Row
 
 JSON = Term(Kind.JSON)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from binsync.errors import RowError, Unfit
 from binsync.mapping.expressions.numerals import double_text
-from binsync.values import JSON_NULL
+from binsync.model.values import JSON_NULL
 
 RANKS: dict[type, int] = {int: 1, float: 1, Decimal: 1, str: 2, dict: 3, list: 4, bool: 5}
 MOST_NESTING = 100

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 
-from binsync.collation import Dialect, Translation
 from binsync.errors import Unfit
 from binsync.mapping.expressions.comparisons import collation_of
 from binsync.mapping.expressions.conversions import as_strings
 from binsync.mapping.expressions.terms import BOOLEAN, Term, literal, strict
-from binsync.schema import Kind
+from binsync.model.collation import Dialect, Translation
+from binsync.model.schema import Kind
 
 FIRST_CLASS = 0x100
 

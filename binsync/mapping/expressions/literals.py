@@ -5,13 +5,13 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 
-from binsync.collation import Dialect
 from binsync.errors import Unfit
 from binsync.mapping.expressions.charsets import default_collation
 from binsync.mapping.expressions.conversions import DOUBLE, as_bytes
 from binsync.mapping.expressions.results import MOST_DIGITS
 from binsync.mapping.expressions.terms import Term, constant, literal
-from binsync.schema import Kind
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
 
 MOST_SCALE = 30
 FEWER_DIGITS = f"use at most {MOST_DIGITS} digits, {MOST_SCALE} of them after the point"

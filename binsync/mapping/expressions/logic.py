@@ -2,10 +2,10 @@
 
 import operator
 
-from binsync.collation import Dialect
 from binsync.mapping.expressions.conversions import as_truth
 from binsync.mapping.expressions.terms import BOOLEAN, Term, computed, strict
-from binsync.values import Row
+from binsync.model.collation import Dialect
+from binsync.model.values import Row
 
 
 def all_of(dialect: Dialect, *terms: Term) -> Term:

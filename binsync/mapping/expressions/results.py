@@ -7,7 +7,7 @@ from operator import itemgetter
 from binsync.mapping.expressions.charsets import WIDEST_CHARACTER, charset, widest_character
 from binsync.mapping.expressions.numerals import decimal_text, narrow, widen
 from binsync.mapping.expressions.terms import LONGEST, REALS, TEXTS, Coercibility, Run, Term, strict
-from binsync.schema import Column, Kind
+from binsync.model.schema import Column, Kind
 
 MOST_DIGITS = 65
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from binsync.collation import Dialect
 from binsync.errors import RowError
 from binsync.mapping.expressions.charsets import TO_UTF8MB4, charset, default_collation, encoder, require_one_collation
 from binsync.mapping.expressions.comparisons import collation_of
 from binsync.mapping.expressions.conversions import as_bytes, as_string, as_strings, as_text, as_truth
 from binsync.mapping.expressions.terms import INTEGERS, NUMBERS, Coercibility, Term, computed, strict, unsupported
-from binsync.schema import Kind
-from binsync.values import Row
+from binsync.model.collation import Dialect
+from binsync.model.schema import Kind
+from binsync.model.values import Row
 
 LONGEST_RESULT = 64 << 20  # The default of max_allowed_packet.
 COUNT = Term(Kind.INTEGER, size=10)

@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 from binsync.errors import Unfit
 from binsync.mapping.expressions.terms import Node, unsupported
 from binsync.mapping.expressions.tokens import BRACKETS, CALL, Tokens, malformed
-from binsync.schema import Table
+from binsync.model.schema import Table
 
 MAX_DEPTH = 100
 

@@ -1,6 +1,6 @@
 """A parsed expression (Node) and a compiled one (Term).
 
-A term's values have the forms of `values.py`, except that a DECIMAL is a Decimal and a FLOAT is widened to 64 bits.
+A term's values have the forms of `model/values.py`, except that a DECIMAL is a Decimal and a FLOAT is widened to 64 bits.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from binsync.errors import Unfit
-from binsync.schema import Column, Kind
-from binsync.values import Row
+from binsync.model.schema import Column, Kind
+from binsync.model.values import Row
 
 INTEGERS = Kind.INTEGER, Kind.BOOLEAN, Kind.YEAR, Kind.BIT
 EXACT = *INTEGERS, Kind.DECIMAL

@@ -13,7 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from binsync.errors import Unfit
 from binsync.mapping.expressions.terms import unsupported
-from binsync.schema import Table
+from binsync.model.schema import Table
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 25

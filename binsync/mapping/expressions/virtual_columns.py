@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from binsync.collation import Dialect
 from binsync.errors import RowError, Unfit
 from binsync.mapping.expressions import casts, dates, literals
 from binsync.mapping.expressions.compiler import Compiler
 from binsync.mapping.expressions.conversions import as_text
 from binsync.mapping.expressions.results import finished
 from binsync.mapping.expressions.terms import DATES, INTEGERS, NUMBERS, Run, Term, strict, unsupported
-from binsync.schema import WHOLE_NUMBERS, Column, Kind, Table
-from binsync.values import Change, Row
+from binsync.model.collation import Dialect
+from binsync.model.schema import WHOLE_NUMBERS, Column, Kind, Table
+from binsync.model.values import Change, Row
 
 Decoder = Callable[[Iterable[bytes]], list[Change]]
 

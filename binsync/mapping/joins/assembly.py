@@ -7,12 +7,12 @@ from operator import itemgetter
 from typing import Any
 
 from binsync.errors import RowError
+from binsync.mapping.foreign_keys.references import Reference, key_at
 from binsync.mapping.joins.edges import Edge
 from binsync.mapping.joins.tree import Join, parent_columns
-from binsync.mapping.references import Reference, key_at
 from binsync.mapping.rendering import Function, Renderer
-from binsync.schema import Table
-from binsync.values import Key, Row, key_text
+from binsync.model.schema import Table
+from binsync.model.values import Key, Row, key_text
 
 LARGEST = 10 << 20  # The included rows of one document, and of all the documents that are built at once.
 ROW_OVERHEAD = 100  # So that a great many small rows count too.

@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from binsync.collation import Dialect
 from binsync.errors import Unfit
-from binsync.mapping.cascades import lowered
-from binsync.schema import WHOLE_NUMBERS, Column, ForeignKey, Kind, Table
-from binsync.values import key_text
+from binsync.mapping.foreign_keys.cascades import lowered
+from binsync.model.collation import Dialect
+from binsync.model.schema import WHOLE_NUMBERS, Column, ForeignKey, Kind, Table
+from binsync.model.values import key_text
 
 TEXTS = (Kind.TEXT, Kind.ENUM)
 COMPARABLE = (Kind.BINARY, Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP, Kind.TIME)

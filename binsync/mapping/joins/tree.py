@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from binsync.collation import Dialect
 from binsync.config.model import Include
 from binsync.errors import Unfit
 from binsync.mapping.expressions import Expression, compile_condition, compile_field
 from binsync.mapping.fields import UNFIT_FOR_KEYS, Path, compile_fields, located, require_free_name
 from binsync.mapping.joins.edges import Edge, edge_between, foreign_key_joins, has_column
-from binsync.schema import Table, TableName
+from binsync.model.collation import Dialect
+from binsync.model.schema import Table, TableName
 
 ORDER_TERM = re.compile(r"\s*(?:`((?:[^`]|``)+)`|([^\s,`()]+))(?:\s+(ASC|DESC))?\s*(?:,|$)", re.IGNORECASE)
 

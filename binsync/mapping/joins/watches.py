@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from binsync.batch import Batch, Lookup
 from binsync.mapping.binding import Binding
-from binsync.mapping.cascades import lowered
 from binsync.mapping.expressions import Expression
+from binsync.mapping.foreign_keys.cascades import lowered
+from binsync.mapping.foreign_keys.references import key_at
 from binsync.mapping.joins.edges import Edge
 from binsync.mapping.joins.tree import parent_columns, walk
 from binsync.mapping.projection import ROW_ERRORS, Image
-from binsync.mapping.references import key_at
 from binsync.mapping.rendering import Function
-from binsync.schema import ForeignKey, Kind, Table
-from binsync.values import Change, dump
+from binsync.model.batch import Batch, Lookup
+from binsync.model.schema import ForeignKey, Kind, Table
+from binsync.model.values import Change, dump
 
 BY_KEY = " by key"  # Ends the path of a lookup that starts from the changed row's key, not its join columns.
 # In Python `true` equals `1`, and -0.0 equals 0.0; as JSON they don't.

@@ -11,9 +11,9 @@ import orjson
 
 from binsync.config.urls import search_address
 from binsync.errors import Outage
-from binsync.masking import basic_token, masked
+from binsync.net.redaction import basic_token, masked
+from binsync.net.tls import UnusableFile, tls_context, tls_fault
 from binsync.sinks.opensearch.signing import NoCredentials, Signer
-from binsync.tls import UnusableFile, tls_context, tls_fault
 
 REQUEST_TIMEOUT = 60
 LOOKUP_TIMEOUT = 10  # A GET does no work, so a server that has gone silent is soon known.

@@ -7,7 +7,7 @@ This runs only once the earlier batches are done, and before a later one deletes
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from binsync.batch import STAMP, Address, Batch, Writes, entry_name
+from binsync.model.batch import STAMP, Address, Batch, Writes, entry_name
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import Json, SearchError
 from binsync.sinks.opensearch.documents import address_json, address_of, delete_form, look_up, put_form, with_clock

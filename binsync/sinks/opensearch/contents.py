@@ -7,7 +7,7 @@ from urllib.parse import quote
 import opensearchpy
 import orjson
 
-from binsync.batch import STAMP, Address
+from binsync.model.batch import STAMP, Address
 from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
 from binsync.sinks.opensearch.client import PAGE, Json, SearchError
 from binsync.sinks.opensearch.documents import address_json, address_of

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import orjson
 
-from binsync.batch import STAMP, Address, Writes, entry_name
-from binsync.checkpoint import DeadLetter
+from binsync.model.batch import STAMP, Address, Writes, entry_name
+from binsync.model.checkpoint import DeadLetter
 from binsync.sinks.opensearch.aliases import WriteAliases
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import PAGE, Client, Json, SearchError

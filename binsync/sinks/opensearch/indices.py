@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
-from binsync.batch import STAMP
-from binsync.checkpoint import IndexState
 from binsync.errors import ConfigError, Problem
+from binsync.model.batch import STAMP
+from binsync.model.checkpoint import IndexState
 from binsync.sinks.opensearch.adopted import with_plain_numbers
 from binsync.sinks.opensearch.aliases import WRITER, WriteAliases, aliases_of
 from binsync.sinks.opensearch.client import PAGE, Client, Json, SearchError

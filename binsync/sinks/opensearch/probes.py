@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from binsync.batch import STAMP, Address, Writes
-from binsync.checkpoint import Reconcile
+from binsync.model.batch import STAMP, Address, Writes
+from binsync.model.checkpoint import Reconcile
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import Client
 from binsync.sinks.opensearch.documents import BAD_ID, address_json, look_up, rule_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from binsync.checkpoint import Checkpoint, IndexState, Reconcile
+from binsync.model.checkpoint import Checkpoint, IndexState, Reconcile
 from binsync.sinks.opensearch import strangers
 from binsync.sinks.opensearch.client import PAGE, Json
 from binsync.sinks.opensearch.conflicts import Conflicts

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from binsync.batch import Address, Batch, Writes
-from binsync.checkpoint import Checkpoint, DeadLetter, IndexState, Reconcile
 from binsync.config.lanes import shard_of
-from binsync.schema import TableName
+from binsync.model.batch import Address, Batch, Writes
+from binsync.model.checkpoint import Checkpoint, DeadLetter, IndexState, Reconcile
+from binsync.model.schema import TableName
 from binsync.sinks.opensearch import probes, reconciling
 from binsync.sinks.opensearch.aliases import aliases_of
 from binsync.sinks.opensearch.client import PAGE, Client, Json

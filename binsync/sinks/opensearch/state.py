@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import orjson
 
-from binsync.batch import Address, Batch, entry_name
-from binsync.checkpoint import Checkpoint, DeadLetter, Lease, Request
+from binsync.model.batch import Address, Batch, entry_name
+from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
 from binsync.sinks.opensearch.aliases import WriteAliases
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import PAGE, Client, Json, SearchError

@@ -5,7 +5,7 @@ Such a one may have replaced the copy of a row; and under a steady writer, a swe
 
 import orjson
 
-from binsync.checkpoint import Reconcile
+from binsync.model.checkpoint import Reconcile
 from binsync.sinks.opensearch.client import Client, Json
 
 

@@ -11,11 +11,11 @@ import redis
 
 from binsync.config.urls import Node, redis_address
 from binsync.errors import Outage
-from binsync.masking import masked
+from binsync.net.redaction import masked
+from binsync.net.tls import tls_fault
 from binsync.sinks.protocol import StateChanged
 from binsync.sinks.redis.connections import connection_pool
 from binsync.sinks.redis.sentinels import REFUSALS, Sentinels
-from binsync.tls import tls_fault
 
 CONNECT_TIMEOUT = 5
 REPLY_TIMEOUT = 10

@@ -4,8 +4,8 @@ import itertools
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from binsync.batch import KEYSPACE, Address
-from binsync.forms import DOCUMENT, MEMBER_PREFIXES, decoded, encoded
+from binsync.model.batch import KEYSPACE, Address
+from binsync.model.forms import DOCUMENT, MEMBER_PREFIXES, decoded, encoded
 from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
 from binsync.sinks.protocol import Footprints
 from binsync.sinks.redis import keyspace, structures

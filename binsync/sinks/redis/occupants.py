@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from binsync.checkpoint import Checkpoint, Lease
 from binsync.errors import BinsyncError, Outage
-from binsync.forms import decoded
+from binsync.model.checkpoint import Checkpoint, Lease
+from binsync.model.forms import decoded
 from binsync.sinks.contents import members
 from binsync.sinks.keystore import KeyKind
 from binsync.sinks.protocol import Footprint, Record

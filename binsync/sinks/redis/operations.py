@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeVar
 
-from binsync.batch import KEYSPACE, Batch
-from binsync.forms import ANY_MEMBER, DOCUMENT, MEMBER_PREFIXES, Form, key_of, tagged_form
+from binsync.model.batch import KEYSPACE, Batch
+from binsync.model.forms import ANY_MEMBER, DOCUMENT, MEMBER_PREFIXES, Form, key_of, tagged_form
 
 JITTER = 0.1  # A ttl is cut by up to this share, so that keys written together don't expire together.
 MEMBER_KINDS = ("set", "zset", "highest")

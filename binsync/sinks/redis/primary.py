@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Sequence
 from importlib.resources import files
 
-from binsync.forms import decoded
+from binsync.model.forms import decoded
 from binsync.sinks.redis import keyspace
 from binsync.sinks.redis.client import Client, Script
 from binsync.sinks.redis.operations import Operations

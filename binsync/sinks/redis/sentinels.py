@@ -8,8 +8,8 @@ import redis
 
 from binsync.config.urls import Node, RedisAddress
 from binsync.errors import Outage
+from binsync.net.tls import tls_fault
 from binsync.sinks.redis.connections import connection_pool
-from binsync.tls import tls_fault
 
 TIMEOUT = 1
 ASK_AGAIN_SECONDS = 0.5

@@ -10,10 +10,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from binsync import wildcards
-from binsync.batch import Address, Batch, Writes
-from binsync.checkpoint import Checkpoint, Purge, Reconcile
-from binsync.forms import Form
+from binsync.model import wildcards
+from binsync.model.batch import Address, Batch, Writes
+from binsync.model.checkpoint import Checkpoint, Purge, Reconcile
+from binsync.model.forms import Form
 from binsync.sinks.keystore import KeyKind
 from binsync.sinks.protocol import Commit, Footprints, Record, Referrer, State
 from binsync.sinks.redis import keyspace, occupants

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping
 
-from binsync.forms import encoded
+from binsync.model.forms import encoded
 from binsync.sinks.redis.client import Client, Script
 
 PAGE = 1000

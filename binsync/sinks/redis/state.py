@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from binsync.checkpoint import Checkpoint, DeadLetter, Lease, Request
+from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
 from binsync.sinks.protocol import Record
 from binsync.sinks.redis.client import STATE_CHANGED, Argument, Client, Script
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from binsync.forms import Form, decoded, encoded, member_address, member_at, unpack
+from binsync.model.forms import Form, decoded, encoded, member_address, member_at, unpack
 from binsync.sinks.contents import FIELDS_NAMED, MISSING, Mismatch, document_mismatch
 from binsync.sinks.redis.client import Client, Script
 from binsync.sinks.redis.keyspace import PAGE

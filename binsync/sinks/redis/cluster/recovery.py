@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from binsync.checkpoint import Cause, Checkpoint, Stored
+from binsync.model.checkpoint import Cause, Checkpoint, Stored
 
 
 class Note(Stored):

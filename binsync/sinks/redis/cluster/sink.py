@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from binsync.batch import Batch
-from binsync.checkpoint import Checkpoint, Purge, Reconcile
+from binsync.model.batch import Batch
+from binsync.model.checkpoint import Checkpoint, Purge, Reconcile
 from binsync.sinks.protocol import Commit, Footprints
 from binsync.sinks.redis import keyspace
 from binsync.sinks.redis.client import Client, Redirected, Script

@@ -10,8 +10,8 @@ from typing import Any
 
 import orjson
 
-from binsync.checkpoint import DeadLetter, Lease, Request
 from binsync.errors import Outage
+from binsync.model.checkpoint import DeadLetter, Lease, Request
 from binsync.sinks.protocol import Record
 from binsync.sinks.redis.client import Argument, Client, Script
 from binsync.sinks.redis.cluster.recovery import Copy, Note, resolve

@@ -1,0 +1,169 @@
+"""`check` and `resync --dry-run`: what stands in the way of a start, and what a start would do. Both only read."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from binsync.admin.outlook import Outlook
+from binsync.config.lanes import by_shard, lane_names, sink_of, source_path
+from binsync.config.model import Config
+from binsync.engine.jobs.requests import addressed, requests_for
+from binsync.engine.pipeline.replica_gate import examine_replicas
+from binsync.engine.plan.ownership import footprint
+from binsync.engine.plan.plan import Plan
+from binsync.engine.runtime import preflight
+from binsync.engine.runtime.lease import is_alive
+from binsync.engine.runtime.preflight import unanswered
+from binsync.engine.safeguards.harms import harms
+from binsync.engine.safeguards.holds import eviction_problems
+from binsync.engine.safeguards.identity import is_other_deployment, leader
+from binsync.engine.safeguards.neighbours import overlap_problems
+from binsync.errors import Outage, Problem
+from binsync.model.checkpoint import Checkpoint, Request
+from binsync.model.schema import Table
+from binsync.sinks.protocol import Record, Sink
+from binsync.sinks.registry import open_sink
+from binsync.source.server import failover
+from binsync.source.server.preflight import server_problems
+from binsync.source.server.server import Server, most_advanced
+from binsync.source.server.session import quote_name
+
+
+@dataclass
+class Findings:
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
+    config_is_wrong: bool = False
+
+
+@dataclass(frozen=True)
+class Resync:
+    rule: str | None
+    adopt: bool
+    allow_deletes: bool = False
+
+
+def check(config: Config, resync: Resync | None = None, lanes: Sequence[str] = ()) -> Findings:
+    findings = Findings()
+    for shard, own in by_shard(lanes or lane_names(config)).items():
+        check_shard(findings, config, shard, own, resync)
+    findings.problems[:] = dict.fromkeys(findings.problems)
+    findings.warnings[:] = dict.fromkeys(findings.warnings)
+    return findings
+
+
+def check_shard(findings: Findings, config: Config, shard: str, lanes: Sequence[str], resync: Resync | None) -> None:
+    servers = []
+    with contextlib.ExitStack() as stack:
+        for number, address in enumerate(config.source.history(shard).addresses):
+            try:
+                servers.append(stack.enter_context(contextlib.closing(Server(address))))
+                findings.problems += server_problems(servers[-1].session)
+            except Outage as error:
+                findings.problems.append(unanswered(config.where(*source_path(shard), "url", number), error))
+        server = most_advanced(servers) if servers else None
+        examine_replicas(config, shard, server, findings.problems, findings.warnings)
+        for lane in lanes:
+            plan = Plan(config, lane, server) if server else None
+            if plan:
+                findings.problems += plan.misfits.values()
+                findings.warnings += unindexed_joins(plan)
+                findings.config_is_wrong |= bool(plan.misfits.keys() - plan.denied)
+            try:
+                with contextlib.closing(open_sink(config, lane)) as sink:
+                    findings.problems += preflight.sink_problems(sink)
+                    if plan and server:
+                        check_lane(findings, plan, server, sink, resync)
+            except Outage as error:
+                findings.problems.append(unanswered(config.where("sinks", sink_of(lane)), error))
+
+
+def unindexed_joins(plan: Plan) -> list[Problem]:
+    """Children are looked up by their parents' values, and parents by their children's."""
+    sides = {
+        (table.name, columns): lookup.rule
+        for lookup, watch in plan.lookups.items()
+        for edge in watch.edges
+        for table, columns in ((edge.parent, edge.parent_columns), (edge.child, edge.child_columns))
+    }
+    return [
+        Problem(
+            plan.config.where("rules", rule, "include"),
+            f"{name} has no index on {', '.join(columns)}, so each change of a joined row scans the table",
+            f"ALTER TABLE {quote_name(*name)} ADD INDEX ({index_parts(plan.tables[name], columns)});",
+        )
+        for (name, columns), rule in sides.items()
+        if plan.catalog.leading_columns(name).isdisjoint(map(str.lower, columns))
+    ]
+
+
+def index_parts(table: Table, columns: tuple[str, ...]) -> str:
+    """A TEXT or a BLOB can be indexed only by a prefix, and a part may have as few as 767 bytes."""
+    is_long = (each.size > 767 or each.sql_type.endswith(("text", "blob")) for each in map(table.column, columns))
+    return ", ".join(quote_name(name) + "(60)" * long for name, long in zip(columns, is_long, strict=True))
+
+
+def check_lane(findings: Findings, plan: Plan, server: Server, sink: Sink, resync: Resync | None) -> None:
+    record = sink.state.load()
+    checkpoint, requests = record.checkpoint, requests_for(plan, sink)
+    if checkpoint and any(rule.spelled_by_table for rule in checkpoint.rules.values()):
+        plan = Plan(plan.config, plan.lane, server, checkpoint)
+    own = None
+    if resync:
+        rules = [resync.rule] if resync.rule else []
+        request = Request(id="", action="resync", rules=rules, adopt=resync.adopt, allow_deletes=resync.allow_deletes)
+        requests.append(own := addressed(request, plan.config, plan.lane))
+    footprints = {rule: footprint(plan, rule) for rule in plan.bindings}
+    misfits = sink.misfits(footprints)
+    new, evicted = plan.edited(checkpoint), eviction_problems(plan, sink)
+    findings.config_is_wrong |= bool(misfits or evicted)
+    adopted = {rule for rule in plan.rules if any(each.adopts(rule) for each in requests)}
+    findings.problems += [*evicted.values(), *overlap_problems(plan, sink, None, adopted | (plan.rules.keys() - new))]
+    findings.problems += [Problem(sink.name, *each) for each in [*misfits, *sink.obstacles(footprints)]]
+    for rule, problem in preflight.foreign_problems(plan, sink, checkpoint).items():
+        if rule in adopted:
+            findings.actions.append(f"{plan.lane}: adopt, although {problem.cause}")
+        else:
+            findings.problems.append(problem)
+    unrelated = checkpoint and is_unrelated(checkpoint, server)
+    if unrelated and not resync:
+        findings.problems.append(preflight.unrelated_history(server))
+    else:
+        findings.problems += harms(plan, sink, record, own)
+    is_purged = checkpoint and not unrelated and failover.applied(checkpoint).missing(server.purged())
+    if is_purged:
+        findings.warnings.append(Problem(plan.lane, "the binlog after its checkpoint is purged, so it starts anew"))
+    outlook = Outlook(plan, sink, checkpoint)
+    findings.warnings += state_warnings(plan, record)
+    for rule in (plan.rules.keys() & plan.bindings.keys()) - plan.paused.keys():
+        asked = is_purged or (resync and (unrelated or resync.rule in (None, rule)))
+        steps = outlook.steps(rule, first_start=not asked) if asked or rule in new else ["resume from the checkpoint"]
+        if checkpoint and rule in new and any(name in checkpoint.indices for name in footprints[rule].indices):
+            steps.append("if a field's mapping has changed, build another index beside this one and switch to that")
+        findings.actions += [f"{plan.lane}: rule `{rule}`: {step}" for step in steps]
+    findings.problems += outlook.problems
+    findings.warnings += outlook.warnings
+    findings.actions.sort()
+
+
+def state_warnings(plan: Plan, record: Record) -> Iterator[Problem]:
+    checkpoint, lease, fix = record.checkpoint, record.lease, "or give this config its own `name`"
+    if not checkpoint:
+        return
+    new = plan.edited(checkpoint)
+    if lease and new and not lease.released and is_alive(lease):
+        cause = f"the running agent ({leader(lease)}) has other rules, so this config would stand by"
+        yield Problem(plan.lane, cause, f"stop that agent, {fix}")
+    elif is_other_deployment(plan, checkpoint):
+        cause = (
+            f"the deployment `{plan.config.name}` last ran with none of these rules, and this config would replace it"
+        )
+        yield Problem(plan.lane, cause, f"go on if that is meant, {fix}")
+    for rule in plan.rules.keys() - plan.paused.keys() - new:
+        if paused := checkpoint.rules[rule].paused:
+            yield Problem(plan.lane, f"rule `{rule}` was paused when the agent last looked: {paused}")
+
+
+def is_unrelated(checkpoint: Checkpoint, server: Server) -> bool:
+    return preflight.examine(checkpoint, server, True) is failover.Verdict.UNRELATED

@@ -1,0 +1,95 @@
+"""`preview` and `explain`: find a row among the shards, and compare what it gives with the sink. Both only read."""
+
+import contextlib
+
+from binsync.admin.previews import Entry, RowReport, previews
+from binsync.admin.status import lane_status
+from binsync.config.lanes import by_shard, source_of
+from binsync.config.model import Config
+from binsync.engine.plan.plan import Plan
+from binsync.engine.readback.contents import open_contents
+from binsync.engine.readback.expectation import Expectation
+from binsync.engine.runtime import preflight
+from binsync.errors import Outage
+from binsync.model.batch import KEYSPACE
+from binsync.model.forms import readable
+from binsync.model.schema import TableName
+from binsync.sinks.contents import Contents
+from binsync.sinks.registry import open_sink
+from binsync.source.server.server import Server, connect
+
+
+def inspect(config: Config, lanes: list[str], rule: str, key: str | None, compare: bool) -> list[RowReport]:
+    """Of the shards that have the row, or an entry for it; without a key, of the first that has any."""
+    shards = []
+    for own in by_shard(lanes).values():
+        with contextlib.closing(connect(source_of(config, own[0]).addresses)) as server:
+            shards.append([each for lane in own for each in inspect_lane(config, lane, server, rule, key, compare)])
+        if key is None and shards[-1]:
+            break
+    concerned = [found for found in shards if any(each.row or not each.is_right() for each in found)]
+    return [report for found in concerned or shards[:1] for report in found]
+
+
+def inspect_lane(
+    config: Config, lane: str, server: Server, rule: str, key: str | None, compare: bool
+) -> list[RowReport]:
+    checkpoint = None
+    if compare:
+        with contextlib.suppress(Outage), contextlib.closing(open_sink(config, lane)) as sink:
+            checkpoint = sink.state.load().checkpoint
+    plan = Plan(config, lane, server, checkpoint)
+    if rule in plan.misfits:
+        preflight.require_fit([plan], {lane: None})
+    reports = list(previews(plan, rule, key))
+    if compare:
+        status = lane_status(config, lane)
+        behind = f", {status.transactions_behind:,} transactions behind" if status.transactions_behind else ""
+        for report in reports:
+            if status.state == "unreachable":
+                report.lane_state, report.error = status.state, status.waiting_for
+                continue
+            report.lane_state = status.state + behind + f" (waits for: {status.waiting_for})" * bool(status.waiting_for)
+            try:
+                compare_with_sink(report, plan, rule)
+            except Outage as error:
+                report.error = str(error)
+    if not plan.searches:
+        from binsync.sinks.redis.structures import shown_body
+
+        for entry in (entry for report in reports for entry in report.entries):
+            entry.entry, entry.expected = (
+                readable(entry.entry),
+                entry.expected and shown_body(entry.entry, entry.expected),
+            )
+    return reports
+
+
+def compare_with_sink(report: RowReport, plan: Plan, rule: str) -> None:
+    with contextlib.closing(open_sink(plan.config, plan.lane)) as sink:
+        contents, expectation = open_contents(sink, plan, {}), Expectation(plan)
+        report.notes += contents.limits([rule])
+        writes = {entry.entry: entry.expected for entry in report.entries}
+        expectation.census.recount(writes)  # Other rows may give its members.
+        for entry in report.entries:
+            entry.expected = entry.expected if entry.index else writes[entry.entry]
+            look_up(entry, contents, expectation)
+        report.dead_letters = [
+            f"{f'index {letter.target}, id' if letter.target else 'key'} {readable(letter.entry)}: {letter.reason}"
+            for letter in sink.state.letters()
+            if (letter.rule, letter.key) == (rule, report.key)
+            and (letter.table is None or str(TableName(*letter.table)) == report.table)
+        ]
+
+
+def look_up(entry: Entry, contents: Contents, expectation: Expectation) -> None:
+    target, address = entry.index or KEYSPACE, entry.address
+    entry.actual = contents.read(target, address)
+    if entry.expected:
+        if mismatch := contents.compare(target, {address: entry.expected}).get(address):
+            entry.difference, entry.fields, entry.note = mismatch.kind, mismatch.fields, mismatch.note
+    elif entry.actual is not None and not entry.failure:
+        if claim := next((each for claims in expectation.claims(target, [address]) for each in claims), None):
+            entry.note = f"it belongs to a row of {claim.binding.table.name}, by rule `{claim.binding.name}`"
+        else:
+            entry.difference = "orphaned"

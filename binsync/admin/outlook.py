@@ -1,0 +1,85 @@
+"""What a reconcile of a rule would do to one sink, in sentences with counts, for `check` and `--dry-run`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from binsync.config.model import BumpOutput, Invalidating
+from binsync.engine.plan.ownership import rule_states
+from binsync.engine.plan.plan import Plan
+from binsync.engine.readback.expectation import Expectation
+from binsync.engine.safeguards.forecast import Loss, place_of, rule_losses, rule_yields
+from binsync.engine.safeguards.holds import NEARLY_ALL, is_failing
+from binsync.errors import Problem
+from binsync.model.checkpoint import Checkpoint
+from binsync.sinks.keystore import KeyKind, KeyStore, evicts_any_key
+from binsync.sinks.protocol import Sink
+
+
+class Outlook:
+    def __init__(self, plan: Plan, sink: Sink, checkpoint: Checkpoint | None) -> None:
+        self.plan, self.sink, self.checkpoint = plan, sink, checkpoint
+        self.expectation = Expectation(plan)
+        self.data = [pattern for rule in rule_states(plan).values() for pattern in (*rule.mirrored, *rule.kept)]
+        self.problems: list[Problem] = []
+        self.warnings: list[Problem] = []
+
+    def steps(self, rule: str, first_start: bool) -> list[str]:
+        first = self.plan.bindings[rule][0]
+        outputs = {id(each.config): each.config for each in first.invalidations}.values()
+        return [
+            *self._copy(rule),
+            *(f"add each change from then on to the stream `{form.subject}`" for form in first.feeds),
+            *(self._sweep(rule, output, first_start) for output in outputs),
+        ]
+
+    def _copy(self, rule: str) -> Iterator[str]:
+        binding, yields = self.plan.bindings[rule][0], rule_yields(self.expectation, rule)
+        losses = {loss.output: loss for loss in rule_losses(self.expectation, self.sink, self.checkpoint, rule)}
+        for output, given in enumerate(yields):
+            steps = [f"write {counted(given.written, 'entry', given.is_exact)} to {place_of(binding, output)}"]
+            if loss := losses.get(output):
+                about = "about " * bool(loss.deleted and not loss.is_exact)
+                steps.append(f"delete {about}{loss.deleted:,} of its {loss.held:,} entries")
+            if given.failed:
+                steps.append(f"make {counted(given.failed, 'dead letter', given.is_exact)}")
+            yield ", and ".join(steps)
+        if loss := losses.get(None):
+            yield f"delete {counted(loss.deleted, 'key', loss.is_exact)} of its former templates"
+        if any(is_failing(each, NEARLY_ALL) for each in yields) and not any(map(Loss.is_most, losses.values())):
+            cause, fix = f"nearly all rows of rule `{rule}` fail", f"correct what `binsync preview {rule}` shows"
+            self.problems.append(Problem(self.plan.config.where("rules", rule), cause, fix))
+
+    def _sweep(self, rule: str, output: Invalidating, first_start: bool) -> str:
+        is_asked = first_start and output.start == "now"
+        spared = is_asked and bool(self.checkpoint or not evicts_any_key(self.sink))
+        despite = ", despite `start: now`: this Redis may have evicted the state of an earlier run" * is_asked
+        if isinstance(output, BumpOutput):
+            return (
+                f"{'leave alone' if spared else 'bump'} the counters `{output.bump}` that exist{despite * (not spared)}"
+            )
+        templates = " or ".join(f"`{template}`" for template in output.invalidate)
+        if spared:
+            return f"leave the cached keys {templates} as they are"
+        outputs = (each for binding in self.plan.bindings[rule] for each in binding.invalidations)
+        patterns = sorted({key.pattern for each in outputs if each.config == output for key in each.keys})
+        assert isinstance(self.sink, KeyStore)
+        kinds, is_exact = self.sink.count_keys(patterns, self.data)
+        found = f"cached keys that match {templates}: {counted(kinds.total(), 'key', is_exact)} now"
+        if lasting := Counter(
+            {kind: n for kind, n in kinds.items() if kind and kind.type != "string" and not kind.expires}
+        ):
+            cause = f"keys that match {templates} may be the application's only copy: {described(lasting)}"
+            self.warnings.append(Problem(self.plan.config.where("rules", rule), cause, "use a narrower template"))
+        return f"delete the {found}{f' ({described(kinds)})' * any(kinds)}{despite}"
+
+
+def described(kinds: Counter[KeyKind] | Counter[KeyKind | None]) -> str:
+    return ", ".join(
+        f"{count:,} of type {kind.type} {'with' if kind.expires else 'without'} a TTL"
+        for kind, count in sorted((kind, count) for kind, count in kinds.items() if kind)
+    )
+
+
+def counted(count: float, noun: str, is_exact: bool) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{'about ' * (not is_exact)}{round(count):,} {noun if round(count) == 1 else plural}"

@@ -1,0 +1,159 @@
+"""What a rule makes of one row, as MySQL has it now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from binsync.engine.plan.plan import Plan
+from binsync.engine.readback.table_reader import TableReader
+from binsync.errors import ConfigError, Problem
+from binsync.mapping.binding import Binding, BoundTemplate
+from binsync.mapping.expressions import column_field
+from binsync.mapping.foreign_keys.references import key_at
+from binsync.mapping.projection import Projection, attempt
+from binsync.mapping.rendering import Function, Stamp
+from binsync.mapping.templates import id_part
+from binsync.model.batch import FAILED, Address, Batch, entry_name
+from binsync.model.values import Key, Row, dump
+from binsync.source.server.session import quote_name
+from binsync.source.snapshot import results
+
+FIRST_ROWS = 1000  # Among which a preview without a key looks for a row that meets `where`.
+
+
+@dataclass
+class Entry:
+    index: str | None
+    entry: str
+    routing: str | None
+    expected: bytes | None
+    failure: str = ""
+    actual: bytes | None = None
+    difference: str = ""  # missing, stale or orphaned.
+    fields: tuple[str, ...] = ()
+    note: str = ""
+
+    @property
+    def address(self) -> Address:
+        return (self.entry, self.routing) if self.routing else self.entry
+
+
+@dataclass
+class RowReport:
+    lane: str
+    table: str
+    key: Key
+    row: bytes | None  # The columns that the rule uses, as JSON; None if there is no such row.
+    entries: list[Entry] = field(default_factory=list)
+    invalidates: list[str] = field(default_factory=list)
+    dead_letters: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    lane_state: str = ""
+    error: str = ""  # Why the sink couldn't be read.
+    bumps: list[str] = field(default_factory=list)
+    streams: dict[str, str] = field(default_factory=dict)  # What an entry's `after` would be.
+
+    def gives(self) -> bool:
+        signals = self.invalidates or self.bumps or self.streams
+        return bool(signals) or any(entry.expected or entry.failure for entry in self.entries)
+
+    def is_right(self) -> bool:
+        return not (self.error or self.dead_letters or any(entry.difference or entry.failure for entry in self.entries))
+
+
+def previews(plan: Plan, rule: str, text: str | None) -> Iterator[RowReport]:
+    """For each of the rule's tables that has the row; where none has, for the first."""
+    reader, bindings, is_found = TableReader(plan, Stamp(plan.config.name)), plan.bindings[rule], False
+    for binding in bindings:
+        table = binding.table
+        projection = reader.projection_of(table, [binding])
+        if text is None:
+            rows = reader.read(projection, None, FIRST_ROWS).rows if table.key else any_rows(plan, projection)
+            rows = next(([row] for row in rows if describe(plan.lane, binding, projection, row).gives()), rows[:1])
+        else:
+            rows = reader.read(projection, None, 1, (table.key, [parse_key(text, binding)])).rows
+        for row in rows:
+            is_found = True
+            yield describe(plan.lane, binding, projection, row)
+        if is_found and text is None:
+            return
+    if text is not None and not is_found:
+        yield describe_absent(plan.lane, bindings[0], parse_key(text, bindings[0]))
+
+
+def any_rows(plan: Plan, projection: Projection) -> list[Row]:
+    """Of a table without a key, which has no order to read it in."""
+    table = projection.table
+    wanted = tuple(map(table.column, projection.columns))
+    sql = f"SELECT {', '.join(map(results.selected, wanted)) or 1} FROM {quote_name(*table.name)} LIMIT {FIRST_ROWS}"
+    return results.select(plan.session, sql, wanted)
+
+
+def describe_absent(lane: str, binding: Binding, key: Key) -> RowReport:
+    report = RowReport(lane, str(binding.table.name), key, None)
+    for output in (each for each in binding.documents if not (each.form and each.routing)):
+        name = from_key(output.address, binding, key)
+        routing = from_key(output.routing, binding, key) if output.routing else None
+        if name and (routing or not output.routing):
+            report.entries.append(Entry(output.target or None, name, routing, None))
+        else:
+            report.notes.append("the key alone doesn't name its entry; `binsync verify` finds any that is left")
+    return report
+
+
+def describe(lane: str, binding: Binding, projection: Projection, row: Row) -> RowReport:
+    batch, function = Batch(), Function(projection.positions)
+    projection.restate([row], batch)
+    projection.refresh([row], batch)
+    used = [each for each in binding.table.columns if each.name in projection.positions]
+    source = function.build(function.object(list(map(column_field, used))))(row)
+    entries = [
+        Entry(
+            index=target or None,
+            entry=entry_name(address),
+            routing=address[1] if isinstance(address, tuple) else None,
+            expected=body or None,
+            failure=batch.failures[target, address].reason if body == FAILED else "",
+        )
+        for target, writes in batch.writes.items()
+        for address, body in writes.items()
+    ]
+    key = key_at(row, projection.key_places) or ()
+    report = RowReport(lane, str(binding.table.name), key, dump(source), entries, sorted(batch.stale))
+    for form, keys in batch.signals.items():
+        texts = sorted(map(unquote, keys) if form.kind == "wildcard" else keys)
+        (report.bumps if form.kind == "bump" else report.invalidates).extend(texts)
+    for feeder in projection.feeders:
+        feeder.note([(None, row)], batch)
+    report.streams = {form.subject: added[0][-1].decode() for form, added in batch.events.items()}
+    if report.gives():
+        return report
+    if binding.where and not attempt(binding.where.bind(projection.positions), row):
+        report.notes.append("the row gives nothing: it doesn't meet `where`")
+    else:
+        report.notes.append(
+            f"the row gives nothing: {'the transform returns None' if entries else 'a key needs a NULL'}"
+        )
+    return report
+
+
+def parse_key(text: str, binding: Binding) -> Key:
+    """As a default id writes it."""
+    columns = binding.table.key
+    if not columns:
+        cause = f"{binding.table.name} has no key to find a row by"
+        raise ConfigError([Problem("KEY", cause, "use `binsync preview` without a key")])
+    key = tuple(map(unquote, text.split(":"))) if len(columns) > 1 else (text,)
+    if len(key) != len(columns):
+        cause = f"the key of {binding.table.name} has {len(columns)} parts"
+        raise ConfigError([Problem("KEY", cause, f"write it as {':'.join(columns)}, with %3A for a colon in a part")])
+    return key
+
+
+def from_key(template: BoundTemplate, binding: Binding, key: Key) -> str | None:
+    """The entry's name, if the key alone gives it."""
+    parts = dict(zip(binding.table.key, map(id_part, key) if template.escaped else key, strict=True))
+    if not all(value.bare in parts for value in template.values):
+        return None
+    rest = (parts[str(value.bare)] + text for value, text in zip(template.values, template.texts[1:], strict=True))
+    return template.texts[0] + "".join(rest)

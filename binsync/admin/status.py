@@ -1,0 +1,174 @@
+"""`status`: what each lane's checkpoint and lease say, measured against the source."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field
+
+from binsync.admin.rule_status import RuleStatus, rule_statuses
+from binsync.config.lanes import lane_rules, source_of
+from binsync.config.model import Config, IndexOutput
+from binsync.engine.monitoring.counters import Letters
+from binsync.engine.monitoring.lag import Gauge, Lag, duration
+from binsync.engine.runtime.catch_up import Goal, describe_jobs, refused_switches
+from binsync.engine.runtime.lease import RECENT_SECONDS, RENEW_SECONDS, is_dead, is_recent
+from binsync.errors import Outage
+from binsync.model.checkpoint import Checkpoint, Lease
+from binsync.sinks.protocol import Footprint, Footprints, Record, Sink
+from binsync.sinks.registry import open_sink
+from binsync.source.server.gtid import GtidSet
+
+RENEWAL_WAIT = 3 * RENEW_SECONDS
+RENEWAL_POLL = 0.25
+NOTABLE_LAG = 1
+AT_WORK = ("following", "reconciling")
+
+
+@dataclass(frozen=True)
+class Backfill:
+    rules: list[str]
+    cause: str
+    phase: str
+    rows: int
+    estimate: int
+    seconds_left: float | None
+
+
+@dataclass
+class LaneStatus:
+    lane: str
+    state: str  # following, reconciling, waiting, stuck, stopped, not started or unreachable.
+    waiting_for: str = ""
+    position: str | None = None
+    transactions_behind: int | None = None
+    lag_seconds: float | None = None
+    writes_per_second: float | None = None
+    binlog_headroom_seconds: float | None = None
+    warning: str = ""
+    backfill: Backfill | None = None
+    dead_letters: int | None = None
+    paused: dict[str, str] = field(default_factory=dict)
+    rules: list[RuleStatus] = field(default_factory=list)
+
+
+def lane_status(config: Config, lane: str) -> LaneStatus:
+    with contextlib.closing(Observer(config, lane)) as observer:
+        return observer.look()
+
+
+class Observer:
+    """Keeps its connections, and the last checkpoint, by which the lag is known while the sink is down."""
+
+    def __init__(self, config: Config, lane: str) -> None:
+        self.config, self.lane = config, lane
+        self.gauge, self.letters = Gauge(source_of(config, lane).addresses), Letters(lane_rules(config, lane))
+        self.sink: Sink | None = None
+        self.record = Record()
+        self.renewed_at: float | None = None  # When we last saw the lease change, by our monotonic clock.
+
+    def look(self) -> LaneStatus:
+        try:
+            sink = self.sink = self.sink or open_sink(self.config, self.lane)
+            self._load(sink)
+            self.letters.count(sink.state)
+            # Asked of the sink itself, since the leader can't report what keeps it from writing its lease.
+            prints = footprints(self.config, self.lane, self.record.checkpoint)
+            obstacles = [f"{sink.name}: {cause}" for cause, _ in (*sink.problems(), *sink.obstacles(prints))]
+            self._await_renewal(sink)
+        except Outage as error:
+            self._close_sink()
+            status = LaneStatus(self.lane, "unreachable", str(error))
+            return with_lag(status, self.gauge.measure(self._checkpoint)) if self.record.checkpoint else status
+        lag = self.gauge.measure(self._checkpoint) if self.record.checkpoint else Lag()
+        checkpoint, lease = self.record.checkpoint, self.record.lease
+        if not checkpoint or not lease:
+            return LaneStatus(self.lane, "not started", (lease and lease.waiting) or "`binsync run`")
+        return self._describe(checkpoint, lease, lag, obstacles + refused_switches(checkpoint))
+
+    def close(self) -> None:
+        self.gauge.close()
+        self._close_sink()
+
+    def _close_sink(self) -> None:
+        if self.sink:
+            self.sink.close()
+        self.sink = None
+
+    def _load(self, sink: Sink) -> None:
+        earlier, self.record = self.record.lease, sink.state.load()
+        if earlier and self.record.lease and self.record.lease.renewed_at != earlier.renewed_at:
+            self.renewed_at = time.monotonic()
+
+    def _checkpoint(self) -> Checkpoint | None:
+        with contextlib.suppress(Outage):
+            if self.sink:
+                self._load(self.sink)
+        return self.record.checkpoint
+
+    def _await_renewal(self, sink: Sink) -> None:
+        """A lease that seems old may only be from a machine whose clock differs from ours."""
+        lease, deadline = self.record.lease, time.monotonic() + RENEWAL_WAIT
+        if lease and not (is_recent(lease) or is_dead(lease) or (lease.released and not lease.waiting)):
+            while self.renewed_at is None and time.monotonic() < deadline:
+                time.sleep(RENEWAL_POLL)
+                self._load(sink)
+        self.renewed_at = self.renewed_at or time.monotonic() - RECENT_SECONDS
+
+    def _describe(self, checkpoint: Checkpoint, lease: Lease, lag: Lag, obstacles: list[str]) -> LaneStatus:
+        is_renewed = time.monotonic() - (self.renewed_at or 0) < RECENT_SECONDS
+        state, cause = activity(checkpoint, lease, is_renewed)
+        if obstacles:
+            state, cause = "stopped" if lease.released and not lease.waiting else "waiting", "; ".join(obstacles)
+        elif state == "waiting" and lag.transactions == 0 and not (lease.released or describe_jobs(checkpoint)):
+            # The outage is over, though the lease will say so only in a moment.
+            state, cause = activity(checkpoint, lease.model_copy(update={"waiting": ""}), is_renewed)
+        cause = cause or lag.obstacle or Goal(self.config, self.lane, GtidSet()).unmet(checkpoint) or lateness(lag)
+        status = with_lag(LaneStatus(self.lane, state, cause, checkpoint.position.gtids), lag)
+        rates = lease.rates if state in AT_WORK else None
+        status.writes_per_second, status.dead_letters = rates.writes if rates else None, self.letters.total
+        status.paused = {name: rule.paused for name, rule in checkpoint.rules.items() if rule.paused}
+        at_work = "following" if state in AT_WORK else state
+        status.rules = rule_statuses(checkpoint, at_work, status.lag_seconds, rates, self.letters)
+        if job := checkpoint.reconcile:
+            reason = next(iter(job.causes.values())).reason
+            left = max((rule.backfill.seconds_left or 0 for rule in status.rules if rule.backfill), default=0) or None
+            estimate = max(job.estimate, job.copied)
+            status.backfill = Backfill(list(job.causes), reason, job.phase, job.copied, estimate, left)
+        return status
+
+
+def with_lag(status: LaneStatus, lag: Lag) -> LaneStatus:
+    status.lag_seconds = lag.seconds and round(lag.seconds, 1)
+    status.transactions_behind, status.warning = lag.transactions, lag.warning()
+    status.binlog_headroom_seconds = lag.headroom and round(lag.headroom)
+    return status
+
+
+def lateness(lag: Lag) -> str:
+    if lag.replica_delay and lag.replica_delay >= NOTABLE_LAG:
+        return f"the source, a replica that is {duration(lag.replica_delay)} behind its primary"
+    return f"it is {lag.transactions:,} transactions behind" if lag.transactions else ""
+
+
+def footprints(config: Config, lane: str, checkpoint: Checkpoint | None) -> Footprints:
+    """So far as they are known without the source."""
+    stored = checkpoint.rules if checkpoint else {}
+    return {
+        name: Footprint(
+            mirrored=stored[name].mirrored if name in stored else (),
+            indices={each.index: {} for each in rule.to if each.sink == lane and isinstance(each, IndexOutput)},
+        )
+        for name, rule in lane_rules(config, lane).items()
+    }
+
+
+def activity(checkpoint: Checkpoint, lease: Lease, is_renewed: bool = False) -> tuple[str, str]:
+    """`is_renewed` if the lease was seen to change of late."""
+    is_alive = not is_dead(lease) and (is_renewed or is_recent(lease))
+    if lease.waiting:
+        return "waiting" if is_alive else "stopped", lease.waiting
+    if lease.released or not is_alive:
+        return "stopped", "`binsync run`" if lease.released or is_dead(lease) else "`binsync run`, or its restart"
+    if lease.stuck:
+        return "stuck", f"a restart: process {lease.pid} makes no progress, perhaps in a transform"
+    jobs = describe_jobs(checkpoint)
+    return "reconciling" if jobs else "following", jobs

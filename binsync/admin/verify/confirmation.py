@@ -1,0 +1,134 @@
+"""Telling a difference from a write that is on its way.
+
+Each round notes what the source has committed, waits until the lane has applied it, and looks at both sides again.
+Two equal reads don't prove that a row held still, since it may have changed and changed back while the sink was
+read. So the round also reads the binlog from its start to its end, and trusts no look at an entry written there.
+"""
+
+import contextlib
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from binsync.admin.verify.ledger import Ledger, Suspect
+from binsync.admin.verify.report import Finding
+from binsync.admin.waiting import FIRST_POLL, LAST_POLL, Waiter
+from binsync.engine.pipeline.dispatch import Follower
+from binsync.engine.pipeline.writer import Outbox
+from binsync.engine.plan.ownership import rule_states
+from binsync.engine.plan.plan import Plan
+from binsync.engine.readback.expectation import Claim, Expectation
+from binsync.engine.runtime.lease import Candidate
+from binsync.errors import BinsyncError, Outage
+from binsync.mapping.rendering import Stamp
+from binsync.model.batch import FAILED, Address, Batch
+from binsync.model.checkpoint import Checkpoint, Position
+from binsync.sinks.contents import MISSING, ORPHANED, Contents, Mismatch
+from binsync.sinks.protocol import Sink
+from binsync.source.binlog.client import Binlog
+from binsync.source.binlog.transactions import Entry
+
+ROUNDS = 6
+STREAK_IN_DOUBT = 4  # Equal looks that stand in for the binlog, where rows changed without events of their own.
+PATIENCE = 90  # Seconds without progress from an agent that is alive. A rule may rest for 60 between reconciles.
+LOG_WAIT = 0.1
+DISPLACED = Mismatch("missing", note="another row gives the same entry")
+
+
+def look(expectation: Expectation, contents: Contents, rules: Collection[str], suspects: Sequence[Suspect]) -> None:
+    """Read both sides, and bring each suspect up to date. One without findings is cleared."""
+    by_target: dict[str, dict[Address, Suspect]] = defaultdict(dict)
+    for suspect in suspects:
+        by_target[suspect.target][suspect.address] = suspect
+    for target, own in by_target.items():
+        bodies: dict[Address, int] = {}
+        findings: dict[Address, list[Finding]] = defaultdict(list)
+        # An entry that several rows give is compared with each of them in turn.
+        turns: list[dict[Address, Claim]] = []
+        for claim in itertools.chain.from_iterable(expectation.claims(target, own)):
+            if not (turn := next((each for each in turns if each.get(claim.address, claim).row == claim.row), None)):
+                turns.append(turn := {})
+            turn[claim.address], bodies[claim.address] = claim, hash(claim.body)
+        shared, held = turns[1].keys() if turns[1:] else (), set()
+        for turn in turns:
+            claims = [claim for claim in turn.values() if claim.binding.name in rules]
+            expected = {claim.address: claim.body for claim in claims if claim.body != FAILED}
+            mismatches = contents.compare(target, expected) if expected else {}
+            for claim in claims:
+                address, failed = claim.address, claim.body == FAILED
+                mismatch = MISSING if failed else mismatches.get(address)
+                if address in shared and (mismatch or address in held):
+                    mismatch, failed = DISPLACED, True
+                if mismatch:
+                    findings[address].append(Finding(claim.binding.name, target, address, mismatch, *claim.row, failed))
+                else:
+                    held.add(address)
+        for address in contents.present(target, [address for address in own if address not in bodies]):
+            findings[address].append(Finding(own[address].rule, target, address, ORPHANED))
+        for address, suspect in own.items():
+            suspect.findings = findings[address]
+            state = state_of(bodies.get(address), [each.mismatch for each in suspect.findings])
+            suspect.state, suspect.streak = state, suspect.streak + 1 if state == suspect.state else 0
+
+
+def state_of(body_hash: int | None, mismatches: Sequence[Mismatch]) -> int:
+    return hash((body_hash, *mismatches))
+
+
+def await_lane(plan: Plan, sink: Sink, on_wait: Callable[[str], None]) -> str:
+    """Until it has applied all that the plan has seen committed. Returns why it won't; empty once it has."""
+    waiter, onlooker = Waiter(plan.config, plan.lane, lambda: sink, plan.as_of, awaits_failing=False), Candidate()
+    progress: object = None
+    progress_at, pause = time.monotonic(), FIRST_POLL
+    while True:
+        record = sink.state.load()
+        checkpoint = record.checkpoint
+        try:
+            reason = waiter.unmet()
+        except Outage:
+            raise
+        except BinsyncError:  # The goal is met but for paused rules, which aren't compared.
+            return ""
+        if not reason:
+            return ""
+        if onlooker.may_lead(record):
+            return f"no agent is running, and {reason}" if checkpoint else reason
+        if checkpoint and plan.edited(checkpoint):
+            return reason
+        if progress != (reached := (reason, checkpoint and checkpoint.position.offset)):
+            progress, progress_at = reached, time.monotonic()
+        elif time.monotonic() - progress_at > PATIENCE:
+            return f"the agent has made no progress for {PATIENCE} s, and {reason}"
+        on_wait(reason)
+        time.sleep(pause)
+        pause = min(pause * 1.3, LAST_POLL)
+
+
+def unsettle_written(plan: Plan, sink: Sink, ledger: Ledger) -> bool:
+    """Find the entries that were written since the plan was made. True if the log may not name them all."""
+    # The follower works through an outbox. This one is never flushed, and its checkpoint never saved.
+    jobs = Checkpoint(server=plan.server.id, position=Position(gtids=str(plan.as_of)), rules=rule_states(plan))
+    in_doubt, outbox = False, Outbox(sink, plan.server, jobs)
+    follower = Follower(plan, outbox, Stamp(plan.config.name), replan=lambda: None)
+    for entries in logged_since(plan):
+        follower.apply(entries)
+        for target, writes in outbox.batch.writes.items():
+            ledger.unsettle(target, writes)
+        in_doubt |= bool(jobs.due or jobs.repairs() or any(outbox.batch.dirty.values()))
+        outbox.batch, jobs.rereads, jobs.cascades = Batch(), [], []
+    return in_doubt
+
+
+def logged_since(plan: Plan) -> Iterator[list[Entry]]:
+    server, start = plan.server, plan.as_of
+    if start.covers(end := server.executed()):
+        return
+    with contextlib.closing(Binlog(server, Position(gtids=str(start)))) as binlog:
+        reached, reached_at = start, time.monotonic()
+        while not reached.covers(end):
+            yield (entries := binlog.read(LOG_WAIT))
+            if entries or binlog.transactions.applied != reached:
+                reached, reached_at = binlog.transactions.applied, time.monotonic()
+            elif time.monotonic() - reached_at > PATIENCE:
+                raise Outage(f"{server.session.address} has committed transactions that its binlog doesn't deliver")

@@ -1,0 +1,204 @@
+"""One lane's verification: look up each row in the sink, list the sink's other entries, and confirm what differs."""
+
+import contextlib
+import math
+import sqlite3
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Protocol
+
+from binsync.admin.check import is_unrelated
+from binsync.admin.verify import confirmation
+from binsync.admin.verify.ledger import Ledger, Suspect
+from binsync.admin.verify.report import Finding, LaneReport, RuleReport
+from binsync.config.lanes import source_of
+from binsync.config.model import Config, Invalidating
+from binsync.engine.plan.plan import Plan
+from binsync.engine.readback.contents import open_contents
+from binsync.engine.readback.expectation import Expectation
+from binsync.engine.readback.sampling import sample_rows
+from binsync.engine.runtime import preflight
+from binsync.engine.safeguards import identity
+from binsync.engine.safeguards.holds import current_holds
+from binsync.errors import BinsyncError, Outage, Refused
+from binsync.mapping.binding import Binding
+from binsync.model.batch import Address
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.values import Row
+from binsync.sinks.contents import MISSING
+from binsync.sinks.protocol import Sink
+from binsync.sinks.registry import open_sink
+from binsync.source.server import failover
+from binsync.source.server.server import connect
+from binsync.source.snapshot.chunks import estimate_rows
+
+
+class Progress(Protocol):
+    def advance(self, step: str, done: int, total: int) -> None: ...
+
+    def wait(self, reason: str) -> None: ...
+
+
+def verify_lane(
+    config: Config, lane: str, rules: Collection[str] | None, sample: int | None, progress: Progress
+) -> LaneReport:
+    """An outage ends only this lane's verification, and is in its report."""
+    report = LaneReport(lane)
+    try:
+        with contextlib.ExitStack() as stack:
+            sink = stack.enter_context(contextlib.closing(open_sink(config, lane)))
+            checkpoint = sink.state.load().checkpoint
+            followed = (checkpoint.server, failover.applied(checkpoint)) if checkpoint else ()
+            server = stack.enter_context(contextlib.closing(connect(source_of(config, lane).addresses, *followed)))
+            if checkpoint and is_unrelated(checkpoint, server):  # A repair would replace the data with a stranger's.
+                raise Refused([preflight.unrelated_history(server)])
+            plan = Plan(config, lane, server, checkpoint)
+            if checkpoint and (moved := identity.move(plan, checkpoint)):
+                raise Refused([identity.refused_move(plan, moved.cause, "binsync resync")])
+            if holds := current_holds(plan, sink, checkpoint, {}):
+                plan = Plan(config, lane, server, checkpoint, holds)
+            preflight.require_fit([plan], {lane: checkpoint})
+            report.rules = [rule_report(plan, name) for name in plan.rules if rules is None or name in rules]
+            ledger = stack.enter_context(contextlib.closing(Ledger()))
+            Verifier(Expectation(plan), sink, checkpoint, ledger, report, progress).run(sample)
+    except Outage as error:
+        report.error = str(error)
+    except sqlite3.OperationalError as error:
+        raise BinsyncError(f"can't use a temporary file ({error}); set TMPDIR to a folder with room") from None
+    return report
+
+
+def set_aside(config: Config, lane: str, rules: Collection[str]) -> int:
+    """How many dead letters these rules have; a sample may have passed them by."""
+    with contextlib.closing(open_sink(config, lane)) as sink:
+        return sum(letter.rule in rules for letter in sink.state.letters())
+
+
+def rule_report(plan: Plan, name: str) -> RuleReport:
+    outputs = [output for output in plan.rules[name].to if output.sink == plan.lane]
+    return RuleReport(
+        name,
+        compared=any(binding.documents for binding in plan.bindings.get(name, ())),
+        invalidates=any(isinstance(output, Invalidating) for output in outputs),
+        paused=str(plan.paused.get(name, "")),
+    )
+
+
+class Verifier:
+    def __init__(
+        self,
+        expectation: Expectation,
+        sink: Sink,
+        checkpoint: Checkpoint | None,
+        ledger: Ledger,
+        report: LaneReport,
+        progress: Progress,
+    ) -> None:
+        self.expectation, self.sink, self.ledger = expectation, sink, ledger
+        self.report, self.progress = report, progress
+        self.contents = open_contents(sink, expectation.plan, checkpoint.rules if checkpoint else {})
+        self.checkpoint = checkpoint
+        self.rules = {each.rule: each for each in report.rules if each.compared}
+
+    def run(self, sample: int | None) -> None:
+        self.report.notes += self.contents.limits(self.rules)
+        for rule in self.rules:
+            self._compare_rows(rule, sample)
+        self._list_entries(sample)
+        self._confirm()
+
+    def _compare_rows(self, rule: str, sample: int | None) -> None:
+        """The sink answers for one chunk while MySQL is asked for the next."""
+        flying: deque[Future[list[Suspect]]] = deque()
+        with ThreadPoolExecutor(self.sink.in_flight) as pool:
+            for binding, rows in self._rows(rule, sample):
+                batch = self.expectation.render(binding, rows)
+                # No look at the sink can clear a row on which an expression fails.
+                for (target, address), letter in batch.failures.items():
+                    self._record(Finding(rule, target, address, MISSING, binding.table.name, letter.key, True))
+                for target, writes in batch.writes.items():
+                    self.ledger.see(target, writes)
+                    self.ledger.keep(Suspect(rule, target, at) for at, rows in batch.moves[target].items() if rows > 1)
+                    if expected := {address: body for address, body in writes.items() if body}:
+                        flying.append(pool.submit(self._suspects, rule, target, expected))
+                    while len(flying) > self.sink.in_flight:
+                        self.ledger.keep(flying.popleft().result())
+            for future in flying:
+                self.ledger.keep(future.result())
+
+    def _rows(self, rule: str, sample: int | None) -> Iterator[tuple[Binding, list[Row]]]:
+        expectation, report = self.expectation, self.rules[rule]
+        bindings = expectation.bindings([rule])
+        estimates = [estimate_rows(expectation.plan.session, binding.table.name) for binding in bindings]
+        total = sum(estimates)
+        for binding, estimate in zip(bindings, estimates, strict=True):
+            if sample is None:
+                chunks = expectation.chunks(binding)
+            else:
+                share = math.ceil(sample * (estimate + 1) / (total + len(bindings)))
+                chunks = sample_rows(expectation, binding, share, estimate)
+            for rows in chunks:
+                report.rows += len(rows)
+                self.progress.advance(rule, report.rows, min(total, sample or total))
+                yield binding, rows
+
+    def _suspects(self, rule: str, target: str, expected: dict[Address, bytes]) -> list[Suspect]:
+        mismatches = self.contents.compare(target, expected)
+        return [
+            Suspect(rule, target, address, confirmation.state_of(hash(body), [mismatches[address]]))
+            for address, body in expected.items()
+            if address in mismatches
+        ]
+
+    def _list_entries(self, sample: int | None) -> None:
+        """An entry that no row read so far gave may be new, another rule's, or outside the sample: so ask MySQL."""
+        listed, total = 0, sum(each.rows for each in self.rules.values())
+        for rule, target, addresses in self.contents.entries(self.rules, sample):
+            self.rules[rule].entries += len(addresses)
+            unseen = self.ledger.unseen(target, addresses)
+            self.ledger.see(target, unseen)
+            suspects = [Suspect(rule, target, address) for address in unseen]
+            confirmation.look(self.expectation, self.contents, self.rules, suspects)
+            self.ledger.keep(suspect for suspect in suspects if suspect.findings)
+            listed += len(addresses)
+            self.progress.advance("looking for orphans", listed, total)
+
+    def _confirm(self) -> None:
+        for _ in range(confirmation.ROUNDS):
+            if not (count := self.ledger.suspect_count()):
+                return
+            # DDL may have changed what the rows give.
+            earlier = self.expectation.plan
+            plan = Plan(earlier.config, earlier.lane, earlier.server, self.checkpoint, earlier.holds)
+            if paused := sorted(plan.paused.keys() & self.rules.keys()):
+                raise Outage(f"the table of rule `{paused[0]}` changed meanwhile: {plan.paused[paused[0]]}")
+            self.expectation = Expectation(plan)
+            self.report.unconfirmed = confirmation.await_lane(plan, self.sink, self.progress.wait)
+            self._look_again(count)
+            if self.report.unconfirmed:
+                self._report(least_streak=0)
+            elif self.ledger.suspect_count():
+                in_doubt = confirmation.unsettle_written(plan, self.sink, self.ledger)
+                self._report(confirmation.STREAK_IN_DOUBT if in_doubt else 1)
+        self.report.unsettled = self.ledger.suspect_count()
+
+    def _look_again(self, count: int) -> None:
+        done = 0
+        for page in self.ledger.suspects():
+            confirmation.look(self.expectation, self.contents, self.rules, page)
+            self.ledger.keep(suspect for suspect in page if suspect.findings)
+            self.ledger.dismiss(suspect for suspect in page if not suspect.findings)
+            done += len(page)
+            self.progress.advance("confirming", done, count)
+
+    def _report(self, least_streak: int) -> None:
+        self.ledger.note_letters(self.sink.state.letters())
+        for page in self.ledger.suspects(least_streak):
+            for suspect in page:
+                for finding in suspect.findings:
+                    self._record(finding)
+            self.ledger.dismiss(page)
+
+    def _record(self, finding: Finding) -> None:
+        self.rules[finding.rule].add(finding.difference(self.ledger.has_letter(finding.target, finding.address)))

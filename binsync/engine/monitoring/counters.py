@@ -1,0 +1,100 @@
+"""What a lane has done, counted by the batch, and how far each rule's backfill has got."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from binsync.model.checkpoint import Checkpoint, Reconcile
+from binsync.model.schema import TableName
+from binsync.model.values import Change
+from binsync.sinks.protocol import State
+from binsync.source.server.session import Session
+from binsync.source.snapshot.chunks import estimate_rows
+
+LETTERS_READ = 1000  # With more, only their total is known.
+
+Decoder = Callable[[Iterable[bytes]], list[Change]]
+Phase = Literal["due", "prepare", "queued", "copy", "sweep"]
+
+
+class Tally:
+    """Since the process began. Another thread may read it."""
+
+    def __init__(self) -> None:
+        self.changes: dict[tuple[str, ...], list[int]] = {}  # One count for all the rules that use a table.
+        self.writes = self.copied = 0
+
+    def counting(self, decode: Decoder, rules: Iterable[str]) -> Decoder:
+        count = self.changes.setdefault(tuple(dict.fromkeys(rules)), [0])
+
+        def counted(events: Iterable[bytes]) -> list[Change]:
+            changes = decode(events)
+            count[0] += len(changes)
+            return changes
+
+        return counted
+
+    def rows(self) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for rules, (count,) in self.changes.copy().items():
+            found.update(dict.fromkeys(rules, count))
+        return found
+
+
+class Letters:
+    """Counts dead letters by rule, reading them only when their number has changed."""
+
+    def __init__(self, rules: Iterable[str]) -> None:
+        self.rules = list(rules)
+        self.total: int | None = None
+        self.by_rule: dict[str, int] = {}
+
+    def count(self, state: State) -> None:
+        total = state.letter_count()
+        if total != self.total:
+            if len(self.rules) == 1 or not total:
+                self.by_rule = dict.fromkeys(self.rules, total)
+            elif total <= LETTERS_READ:
+                found = Counter(letter.rule for letter in state.letters())
+                self.by_rule = {rule: found[rule] for rule in self.rules}
+            else:
+                self.by_rule = {}
+        self.total = total
+
+
+@dataclass(frozen=True)
+class Share:
+    """A rule's part in a reconcile."""
+
+    cause: str
+    phase: Phase
+    rows: int = 0
+    estimate: int = 0
+    rows_ahead: int = 0  # Still to copy before this rule is done, those of earlier rules too.
+
+
+def note_shares(job: Reconcile, session: Session) -> None:
+    """Before each step of the copy, which takes the rules one after another."""
+    if not job.estimates:
+        estimates: Counter[str] = Counter()
+        for rule, *name in job.tables:
+            estimates[rule] += estimate_rows(session, TableName(*name))
+        job.estimates = dict(estimates)
+    job.starts.setdefault(job.tables[0][0], job.copied)
+
+
+def shares(checkpoint: Checkpoint) -> dict[str, Share]:
+    found = {rule: Share(cause.reason, "due") for rule, cause in checkpoint.due.items()}
+    if job := checkpoint.reconcile:
+        bounds = itertools.pairwise([*job.starts.values(), job.copied])
+        copied = {rule: end - start for rule, (start, end) in zip(job.starts, bounds, strict=True)}
+        left, ahead = [rule for rule, *_ in job.tables], 0
+        for rule, cause in job.causes.items():
+            rows = copied.get(rule, 0)
+            estimate = max(job.estimates.get(rule, 0), rows) if rule in left else rows
+            ahead += estimate - rows
+            phase: Phase = "sweep" if rule not in left else "copy" if rule == left[0] else "queued"
+            found[rule] = Share(cause.reason, "prepare" if job.phase == "prepare" else phase, rows, estimate, ahead)
+    return {rule: share for rule, share in found.items() if not checkpoint.rules[rule].paused}

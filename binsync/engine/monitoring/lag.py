@@ -1,0 +1,146 @@
+"""A lane's lag: the age of the oldest committed transaction that its sink lacks, by the source's own clock."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from binsync.errors import BinsyncError, Outage
+from binsync.model.checkpoint import Checkpoint
+from binsync.net.addresses import MysqlAddress
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.server import Server, most_advanced, survey
+from binsync.source.server.timing import Clock, next_commit_time, read_clock
+
+# A lane that keeps up is always a few transactions behind. It gets this long to show that they are new.
+PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4)
+LEAST_HEADROOM = 0.5  # Of the retention.
+UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+@dataclass(frozen=True)
+class Lag:
+    """What isn't known is None."""
+
+    seconds: float | None = None
+    transactions: int | None = None
+    replica_delay: float | None = None
+    retention: float | None = None
+    headroom: float | None = None  # Until the source may purge a transaction that the sink lacks.
+    obstacle: str = ""  # Why the source can't be asked, or gets no new transactions.
+
+    def warning(self) -> str:
+        if self.headroom is None or self.retention is None or self.headroom >= LEAST_HEADROOM * self.retention:
+            return ""
+        when = f"in {duration(self.headroom)}" if self.headroom else "at any moment"
+        return (
+            f"the source may purge the binlog that this lane needs {when}, which would cost a copy of its tables; "
+            "raise binlog_expire_logs_seconds"
+        )
+
+
+class Gauge:
+    """Measures one lane again and again, over one connection."""
+
+    def __init__(self, addresses: Sequence[MysqlAddress]) -> None:
+        self.addresses = addresses
+        self.server: Server | None = None
+        self.gtids: str | None = None  # The position at the last look.
+        self.next_commit: tuple[str, float | None] | None = None  # A position, and the time of what follows it.
+        self.replicated_at: float | None = None
+        self.last, self.measured_at = Lag(), 0.0
+
+    def measure(self, load: Callable[[], Checkpoint | None]) -> Lag:
+        """`load` gives the checkpoint that the sink has now."""
+        try:
+            self.last, self.measured_at = self._measure(load), time.monotonic()
+        except Outage as error:
+            self.close()
+            # What was pending still is, and ages. Whether anything else is, nobody can tell.
+            last, passed = self.last, time.monotonic() - self.measured_at
+            if not (last.transactions and last.seconds is not None and (now := load()) and self._is_still(now)):
+                return Lag(obstacle=str(error))
+            headroom = last.headroom and max(last.headroom - passed, 0)
+            return Lag(last.seconds + passed, last.transactions, None, last.retention, headroom, str(error))
+        return self.last
+
+    def close(self) -> None:
+        if self.server:
+            self.server.close()
+        self.server = None
+
+    def _is_still(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.position.gtids == self.gtids
+
+    def _measure(self, load: Callable[[], Checkpoint | None]) -> Lag:
+        checkpoint = load()
+        server = self._connect(checkpoint)
+        executed, asked_at = server.executed(), time.monotonic()
+        if not checkpoint:
+            return Lag()
+        if self.gtids is None:
+            self.gtids = checkpoint.position.gtids
+        behind = missing(checkpoint, executed)
+        age = 0.0
+        for pause in PAUSES:
+            if behind:
+                age = time.monotonic() - asked_at
+                time.sleep(pause)
+                checkpoint = load() or checkpoint
+                behind = missing(checkpoint, executed)
+        clock = read_clock(server)
+        if behind:
+            since = self._pending_since(server, checkpoint)
+            age = max(clock.now - since, age) if since else age
+        self.gtids = checkpoint.position.gtids
+        stopped = f"{server.session.address} is a replica that has stopped replicating"
+        return Lag(
+            seconds=max(age, self._delay(clock, checkpoint)),
+            transactions=behind,
+            replica_delay=clock.delay,
+            retention=clock.retention,
+            headroom=clock.retention and max(clock.retention - age, 0),
+            obstacle=stopped if clock.delay is None else "",
+        )
+
+    def _connect(self, checkpoint: Checkpoint | None) -> Server:
+        if self.server and (not checkpoint or self.server.id == checkpoint.server):
+            return self.server
+        self.close()
+        servers = survey(self.addresses)
+        followed, history = (checkpoint.server, GtidSet.parse(checkpoint.position.gtids)) if checkpoint else ("", None)
+        self.server = most_advanced(servers, followed, history)
+        for server in servers:
+            if server is not self.server:
+                server.close()
+        return self.server
+
+    def _pending_since(self, server: Server, checkpoint: Checkpoint) -> float:
+        """A lane that moves has just applied a neighbour of that transaction. One that stands may have idled long."""
+        gtids = checkpoint.position.gtids
+        if not self._is_still(checkpoint) and checkpoint.committed_at:
+            return checkpoint.committed_at
+        if not self.next_commit or self.next_commit[0] != gtids:
+            self.next_commit = gtids, None
+            with contextlib.suppress(BinsyncError):  # It may be purged or corrupt, which is the lane's business.
+                self.next_commit = gtids, next_commit_time(server, gtids)
+        return self.next_commit[1] or checkpoint.committed_at
+
+    def _delay(self, clock: Clock, checkpoint: Checkpoint) -> float:
+        """A stopped replica can't tell what it lacks, so this is then the most that it could be."""
+        if clock.delay is not None:
+            self.replicated_at = clock.now - clock.delay
+            return clock.delay
+        self.replicated_at = max(self.replicated_at or 0, checkpoint.committed_at) or clock.now
+        return clock.now - self.replicated_at
+
+
+def missing(checkpoint: Checkpoint, executed: GtidSet) -> int:
+    return GtidSet.parse(checkpoint.position.gtids).missing(executed)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{round(seconds, 1):g} s" if seconds < 10 else f"{seconds:.0f} s"

@@ -1,0 +1,1 @@
+"""A leader's way from the log's entries to batches in the sink."""

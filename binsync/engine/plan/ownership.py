@@ -1,0 +1,99 @@
+"""What a plan's rules own in the sink, and what the checkpoint records of them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import astuple
+
+from binsync.engine.plan.fingerprints import digest
+from binsync.engine.plan.plan import Plan
+from binsync.mapping.binding import Binding
+from binsync.mapping.index_definition import members, shape_type
+from binsync.mapping.joins.watches import Watch, watches_of
+from binsync.mapping.shards import ANY_SHARD, Sharding
+from binsync.model.checkpoint import RuleState
+from binsync.sinks.protocol import Footprint
+
+
+def footprint(plan: Plan, rule: str) -> Footprint:
+    return footprint_of(plan, plan.bindings[rule])
+
+
+def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> Footprint:
+    documents = [output for binding in bindings for output in binding.documents]
+    invalidations = [output for binding in bindings for output in binding.invalidations]
+    counters = {each.keys[0].pattern for each in invalidations if each.form and each.form.kind == "bump"}
+    return Footprint(
+        mirrored=sorted({output.address.pattern for output in documents if not output.target}),
+        cached=sorted({key.pattern for output in invalidations for key in output.keys} - counters),
+        spared_at_first=[key.pattern for each in invalidations if each.config.start == "now" for key in each.keys],
+        indices={output.target: plan.index_definitions[output.target] for output in documents if output.target},
+        collections={each.address.pattern: each.form.kind for each in documents if each.form and each.routing},
+        counters=sorted(counters),
+        lifetimes={each.address.pattern: each.form for each in documents if each.form and each.form.amount},
+        field_names=frozenset(
+            name for each in bindings if not each.transform for name in members(each.fields, each.joins)
+        ),
+        streams=sorted({re.escape(form.subject) for binding in bindings for form in binding.feeds}),
+    )
+
+
+def held_by_shards(plan: Plan, rule: str) -> list[str]:
+    """Regular expressions for the keys in which any shard holds the rule's data, counters or streams."""
+    if plan.searches or not plan.sharding.own:
+        return []
+    owned = footprint_of(plan, [plan.bind(rule, each.table, Sharding(ANY_SHARD)) for each in plan.bindings[rule]])
+    return list(map(plan.sharding.for_any_shard, [*owned.mirrored, *owned.counters, *owned.streams]))
+
+
+def rule_states(plan: Plan) -> dict[str, RuleState]:
+    """What the checkpoint would say of each rule, were it up to date."""
+    states = {}
+    for rule in {**plan.paused, **plan.bindings}:
+        state = states[rule] = RuleState(
+            definition=plan.definitions.get(rule, "links"),
+            paused=str(plan.paused.get(rule, "")),
+            invalidates=rule in plan.paused and rule in plan.bindings,
+            is_failing=rule in plan.holds and plan.holds[rule].is_failing,
+            spelled_by_table=rule in plan.spelled_by_table,
+        )
+        if pattern := plan.patterns.get(rule):
+            state.database, state.table = "*".join(pattern.database), "*".join(pattern.table)
+        if bindings := plan.bindings.get(rule):
+            owned = footprint(plan, rule)
+            state.shape, state.naming = digest(sorted({shape(plan, each) for each in bindings})), naming(plan, rule)
+            state.mirrored, state.cached = list(owned.mirrored), list(owned.cached)
+            state.kept = held_by_shards(plan, rule) or [*owned.counters, *owned.streams]
+    return states
+
+
+def naming(plan: Plan, rule: str) -> str:
+    """An edit that changes it gives the same rows other entries."""
+    outputs = plan.bindings[rule][0].documents
+    named = [
+        each.config.model_dump(include={"id", "routing", "string", "hash", "set", "zset", "member"}) for each in outputs
+    ]
+    values = [value for each in outputs for part in (each.address, each.routing) if part for value in part.values]
+    computed = plan.rules[rule].fields if rule in plan.rules and not all(value.bare for value in values) else None
+    return digest(sorted(str(sorted(each.items())) for each in named), computed)
+
+
+def shape(plan: Plan, binding: Binding) -> str:
+    """A cascade in the log may predate a change of the foreign keys, so they count."""
+    fields = [
+        (column.name, column.kind.name, shape_type(column) if plan.searches else "")
+        for column in (each.result for each in binding.fields if binding.documents)
+    ]
+    key = map(binding.table.column, binding.table.key if binding.documents or binding.joins else ())
+    order = [(column.name, column.kind.name, column.collation) for column in key]
+    edges = sorted(
+        (*key.child, key.columns, *key.parent, key.parent_columns, key.on_delete, key.on_update)
+        for key in plan.graph.leading_to(binding.table.name)
+    )
+    own = sorted(fields), order, edges, sorted(plan.links_of(binding.table.name).columns())
+    return digest(*own, *(watch_shape(plan, watch) for watch in watches_of(binding) if watch.edges))
+
+
+def watch_shape(plan: Plan, watch: Watch) -> object:
+    outputs = sorted((each.result.name, each.result.kind.name) for each in watch.outputs)
+    edge, keys = watch.edges[-1], plan.graph.leading_to(watch.table.name)
+    return outputs, watch.structure, edge.parent_columns, edge.child_columns, sorted(map(astuple, keys))

@@ -1,0 +1,1 @@
+"""Reading rows again, and what the sink should hold for them."""

@@ -1,0 +1,89 @@
+"""Rows of a rule's table as MySQL has them now, with all that its includes add."""
+
+from collections.abc import Generator, Sequence
+
+from binsync.engine.plan.plan import Plan
+from binsync.errors import Outage, RowError
+from binsync.mapping.binding import Binding
+from binsync.mapping.joins.assembly import Assembler, Fetch, Included
+from binsync.mapping.projection import Projection
+from binsync.mapping.rendering import Stamp
+from binsync.model.schema import Table, TableName
+from binsync.model.values import Key, Row
+from binsync.source.binlog.rows.codegen import MALFORMED
+from binsync.source.snapshot.children import read_children
+from binsync.source.snapshot.chunks import Chunk, read_chunk
+
+Matching = tuple[Sequence[str], Sequence[Key]]
+GROWTH = 1.5
+
+
+class TableReader:
+    def __init__(self, plan: Plan, stamp: Stamp) -> None:
+        self.plan, self.stamp = plan, stamp
+        self.projections: dict[tuple[TableName, str | None], Projection] = {}
+        self.assemblers: dict[Projection, list[Assembler]] = {}
+        self.rows_that_fit: dict[Projection, int] = {}
+
+    def projection(self, table: TableName, rule: str | None = None) -> Projection:
+        """Of one rule, or of all on the table that ever need its rows read."""
+        if (table, rule) not in self.projections:
+            rooted = self.plan.bindings_on(table)
+            bindings = [each for each in rooted if (each.documents or each.joins) and rule in (None, each.name)]
+            self.projections[table, rule] = self.projection_of(self.plan.tables[table], bindings)
+        return self.projections[table, rule]
+
+    def projection_of(self, table: Table, bindings: Sequence[Binding]) -> Projection:
+        links, conflicting = self.plan.links_of(table.name), self.plan.conflicts.writers
+        projection = Projection(table, bindings, self.stamp, links, conflicting=conflicting)
+        self.assemblers[projection] = [
+            Assembler(binding.joins, projection.positions, self.plan.references, readable=bool(binding.transform))
+            for binding in projection.joined
+        ]
+        return projection
+
+    def read(
+        self,
+        projection: Projection,
+        after: Key | None,
+        limit: int,
+        matching: Matching | None = None,
+        condition: str | None = None,
+    ) -> Chunk:
+        try:
+            return self._read(projection, after, limit, matching, condition)
+        except MALFORMED:  # The stream has yet to reach the DDL. Starting again reads the catalog anew.
+            raise Outage(f"a column changed its type while {projection.table.name} was read") from None
+
+    def _read(
+        self, projection: Projection, after: Key | None, limit: int, matching: Matching | None, condition: str | None
+    ) -> Chunk:
+        """Halving the chunk both bounds the memory and singles out a row whose document can't be built."""
+        session, assemblers = self.plan.session, self.assemblers[projection]
+        while True:
+            fitting = min(limit, self.rows_that_fit.get(projection, limit))
+            chunk = read_chunk(session, projection.table, projection.columns, after, fitting, matching, condition)
+            if not assemblers:
+                return chunk
+            try:
+                included = [self._assemble(assembler, chunk.rows) for assembler in assemblers]
+            except RowError:
+                self.rows_that_fit[projection] = len(chunk.rows) // 2
+                continue
+            if fitting < limit:
+                self.rows_that_fit[projection] = int(fitting * GROWTH) + 1
+            extras = zip(*included, strict=True)
+            return Chunk([row + more for row, more in zip(chunk.rows, extras, strict=True)], chunk.next)
+
+    def _assemble(self, assembler: Assembler, rows: Sequence[Row]) -> list[Included]:
+        try:
+            return assembler.assemble(rows, self._fetch)
+        except RowError as error:
+            if len(rows) > 1:
+                raise
+            return [Included({}, failure=str(error))]
+
+    def _fetch(self, fetch: Fetch, parents: Sequence[Key]) -> Generator[tuple[Row, int], None, None]:
+        join = fetch.join
+        order = None if fetch.grouped else join.order
+        return read_children(self.plan.session, join.edges, parents, fetch.link_columns, fetch.columns, order)

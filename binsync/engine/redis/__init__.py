@@ -1,0 +1,1 @@
+"""What a lane does only for Redis's outputs."""

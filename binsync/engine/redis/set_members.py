@@ -1,0 +1,149 @@
+"""Members of sets that several rows can give. The log doesn't say whether another row still does, so MySQL is asked.
+
+As with joined documents, such a read may be ahead of the stream; the events in between lead to the same answer again.
+"""
+
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from binsync.engine.readback.table_reader import Matching, TableReader
+from binsync.mapping.binding import Binding, BoundTemplate, Documents
+from binsync.mapping.foreign_keys.references import key_at
+from binsync.mapping.inversion import Inverse, Opaque
+from binsync.mapping.projection import Projection, attempt
+from binsync.model.batch import KEYSPACE, Batch, Writes
+from binsync.model.forms import Form, Member, member_at, unpack
+from binsync.model.values import Key, Row
+
+MEMBERS_PER_QUERY = 500
+FIRST_ROWS, MOST_ROWS = 500, 8000
+
+
+class Given(NamedTuple):
+    binding: Binding
+    key: Key | None
+    body: bytes
+
+
+class Giver:
+    """One `set` or `zset` output on one table."""
+
+    def __init__(self, binding: Binding, output: Documents, member: BoundTemplate, form: Form) -> None:
+        self.binding, self.output, self.kind = binding, output, form.kind
+        self.templates = output.address, member
+        self.fits_key, self.fits_member = (re.compile(each.pattern, re.DOTALL).fullmatch for each in self.templates)
+        self.inverses = [Inverse(each, binding.table) for each in self.templates]
+        values = (value for each in self.templates for value in each.values)
+        self.places = {value.bare: at for at, value in enumerate(values) if value.bare}
+
+    def may_give(self, member: Member) -> bool:
+        return member.kind == self.kind and bool(self.fits_key(member.key) and self.fits_member(member.member))
+
+    def may_meet(self, other: "Giver") -> bool:
+        (key, member), (other_key, other_member) = self.templates, other.templates
+        shorter, longer = sorted([member.texts[0], other_member.texts[0]], key=len)
+        return other is not self and key.texts == other_key.texts and longer.startswith(shorter)
+
+    def matching(self, members: Iterable[Member]) -> tuple[list[str], list[Key]] | None:
+        """The values of bare columns that rows must have to give these; None if the whole table must be read."""
+        keys: set[Key] = set()
+        try:
+            for member in members:
+                for in_key, in_member in itertools.product(*map(Inverse.cuts, self.inverses, member[1:])):
+                    keys.add(tuple([*in_key, *in_member][at] for at in self.places.values()))
+        except Opaque:
+            return None
+        return (list(self.places), sorted(keys)) if self.places else None
+
+
+class Census:
+    def __init__(self, tables: TableReader) -> None:
+        self.tables = tables
+        self.givers = [
+            Giver(binding, output, output.routing, output.form)
+            for bindings in tables.plan.bindings.values()
+            for binding in bindings
+            for output in binding.documents
+            if output.form and output.routing
+        ]
+        self.shared = [each for each in self.givers if each.output.is_shared or any(map(each.may_meet, self.givers))]
+        self.projections: dict[Giver, Projection] = {}
+
+    def recount(self, writes: Writes) -> bool:
+        """Put right the writes that one row can't decide. Returns whether there were any."""
+        doubtful = {
+            address: member
+            for address, body in (writes.items() if self.shared else ())
+            if not (body and body.startswith((b"{", b'["set"', b'["highest"')))
+            and (member := member_at(address))
+            and any(giver.may_give(member) for giver in self.shared)
+        }
+        found = self._find(self.shared, doubtful)
+        for address in doubtful:
+            if address in found or writes[address]:  # A row that failed keeps its dead letter.
+                writes[address] = found[address].body if address in found else None
+        return bool(doubtful)
+
+    def find(self, addresses: Collection[str]) -> dict[str, Given]:
+        """For each of these members that any row gives now, one such row: in a sorted set, the highest."""
+        return self._find(self.givers, {at: member for at in addresses if (member := member_at(at))})
+
+    def keep_highest(self, projection: Projection, rows: Sequence[Row], batch: Batch) -> None:
+        """For a chunk of a copy, which then needs no query: its scores only ever raise those of other chunks."""
+        rules = {giver.binding.name for giver in self.shared if giver.kind == "zset"}
+        best: dict[str, bytes] = {}
+        for mirror in (mirror for mirror in projection.mirrors if mirror.rule in rules):
+            tag = Form("highest", mirror.rule).tag()
+            for row in rows:
+                if (address := attempt(mirror.address, row)) is None or not address.startswith("binsync:zset:"):
+                    continue
+                if (body := attempt(mirror.document, row)) and is_higher(body, best.get(address)):
+                    best[address] = tag + unpack(body)[1]
+        if best:
+            batch.writes[KEYSPACE].update(best)
+
+    def _find(self, givers: Iterable[Giver], members: dict[str, Member]) -> dict[str, Given]:
+        found: dict[str, Given] = {}
+        for giver in givers:
+            own = iter([pair for pair in members.items() if giver.may_give(pair[1])])
+            while wanted := dict(itertools.islice(own, MEMBERS_PER_QUERY if giver.places else None)):
+                for address, given in self._read(giver, wanted):
+                    if address not in found or (giver.kind == "zset" and is_higher(given.body, found[address].body)):
+                        found[address] = given
+        return found
+
+    def addresses(self, giver: Giver, matching: Matching) -> Iterator[str]:
+        """Of the members that these rows give."""
+        projection, after = self._projection(giver), None
+        while True:
+            chunk = self.tables.read(projection, after, MOST_ROWS, matching)
+            yield from filter(None, (attempt(projection.mirrors[0].address, row) for row in chunk.rows))
+            if (after := chunk.next) is None:
+                return
+
+    def _projection(self, giver: Giver) -> Projection:
+        if giver not in self.projections:
+            alone = replace(giver.binding, documents=[giver.output], fields=[], joins=(), invalidations=[], feeds=[])
+            self.projections[giver] = self.tables.projection_of(alone.table, [alone])
+        return self.projections[giver]
+
+    def _read(self, giver: Giver, wanted: dict[str, Member]) -> Iterator[tuple[str, Given]]:
+        projection, after, limit = self._projection(giver), None, FIRST_ROWS
+        (mirror,) = projection.mirrors
+        while wanted:
+            chunk = self.tables.read(projection, after, limit, giver.matching(wanted.values()))
+            for row in chunk.rows:
+                if (address := attempt(mirror.address, row)) in wanted and (body := attempt(mirror.document, row)):
+                    yield address, Given(giver.binding, key_at(row, projection.key_places), body)
+                    if giver.kind == "set":  # One row is enough.
+                        del wanted[address]
+            if (after := chunk.next) is None:
+                return
+            limit = min(2 * limit, MOST_ROWS)
+
+
+def is_higher(body: bytes, other: bytes | None) -> bool:
+    return other is None or float(unpack(body)[1]) > float(unpack(other)[1])

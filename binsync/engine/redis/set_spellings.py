@@ -1,0 +1,96 @@
+"""Finding a value that rows spell in two ways, where a key holds it (see mapping/spellings.py).
+
+Only the user knows under which of the two the application looks, so the rule stops until it says.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from binsync.engine.plan.plan import Hold, Plan
+from binsync.engine.redis.set_members import Census
+from binsync.errors import Problem
+from binsync.mapping.binding import Binding, BoundTemplate
+from binsync.mapping.inversion import Opaque
+from binsync.mapping.spellings import doubtful_columns, folded, spellers
+from binsync.model.batch import KEYSPACE, Batch
+from binsync.model.forms import member_at
+from binsync.sinks.keystore import KeyStore
+from binsync.source.server.session import quote_name
+from binsync.source.snapshot import results
+
+KEYS_REMEMBERED = 50_000
+ROWS_READ = 2000
+
+
+class SpellingWatch:
+    """Redis remembers how each set's key was spelled. MySQL is asked only when that changes."""
+
+    def __init__(self, census: Census, store: KeyStore) -> None:
+        self.census, self.store = census, store
+        self.givers = [giver for giver in census.givers if doubtful_columns(giver.output.address)]
+        self.noted: dict[str, str] = {}
+
+    def split_sets(self, batch: Batch) -> Iterator[tuple[str, Hold]]:
+        """Each with its rule."""
+        members = (member_at(address) for address, body in batch.writes[KEYSPACE].items() if body)
+        keys = {member.key for member in members if member}
+        for giver in self.givers:
+            rule, news, doubtful = giver.binding.name, dict[str, str](), set()
+            for key in filter(giver.fits_key, keys):
+                if self.noted.get(form := folded(key)) != key and (form in self.noted or form in news):
+                    doubtful.add(key)
+                if self.noted.get(form) != key:
+                    news[form] = key
+            for key in doubtful.union(self.store.respelled(rule, news) if news else ()):
+                if is_split(self.census, key):
+                    yield (
+                        rule,
+                        Hold(two_spellings(self.census.tables.plan, giver.binding, giver.output.address), key=key),
+                    )
+            if len(self.noted) > KEYS_REMEMBERED:
+                self.noted.clear()
+            self.noted |= news
+
+
+def is_split(census: Census, key: str) -> bool:
+    """Whether the rows whose values equal this key's, as MySQL compares them, give more than one key."""
+    found = set()
+    for giver in (giver for giver in census.givers if giver.fits_key(key)):
+        places = {value.bare: at for at, value in enumerate(giver.output.address.values) if value.bare}
+        try:
+            cuts = [tuple(cut[at] for at in places.values()) for cut in giver.inverses[0].cuts(key)]
+        except Opaque:
+            continue
+        for address in census.addresses(giver, (list(places), cuts)) if places else ():
+            if (member := member_at(address)) and folded(member.key) == folded(key):
+                found.add(member.key)
+            if len(found) > 1:
+                return True
+    return False
+
+
+def unknown_spellings(plan: Plan, rule: str) -> Problem | None:
+    """Whether the table's first rows spell a value in a way that a change of another such row wouldn't invalidate."""
+    binding = plan.bindings[rule][0]
+    for key in (key for output in binding.invalidations for key in output.keys):
+        if len(spell := spellers(key, binding.table)) < 2:
+            continue
+        for name in doubtful_columns(key):
+            column, seen = binding.table.column(name), defaultdict(set)
+            sql = f"SELECT {results.selected(column)} FROM {quote_name(*binding.table.name)} LIMIT {ROWS_READ}"
+            for (value,) in results.select(plan.session, sql, (column,)):
+                seen[(value or "").lower()].add(value or "")
+            if any(len(each) > 1 and each - {way(value) for way in spell} for value, each in seen.items()):
+                return two_spellings(plan, binding, key)
+    return None
+
+
+def two_spellings(plan: Plan, binding: Binding, template: BoundTemplate) -> Problem:
+    name = doubtful_columns(template)[0]
+    return Problem(
+        plan.config.where("rules", binding.name),
+        f"rows of {binding.table.name} spell one value of `{name}` in several ways, which MySQL calls equal and Redis "
+        "doesn't",
+        f"say how your application spells the key: add to `fields` `LOWER({name}) AS {name}`, which keeps accents, or "
+        f"`CONCAT({name}) AS {name}` for a key for each spelling",
+    )

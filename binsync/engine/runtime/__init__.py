@@ -1,0 +1,1 @@
+"""Processes and leases: starting a lane, choosing its leader, and starting it again."""

@@ -1,0 +1,78 @@
+"""A lane's process: its signals, its threads, and its pipe to the supervisor."""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+import structlog
+
+from binsync.config.model import Config
+from binsync.engine.monitoring.health import Vitals
+from binsync.engine.monitoring.monitor import Monitor
+from binsync.engine.runtime.lane import Lane
+from binsync.errors import BinsyncError, describe_bug
+from binsync.model.checkpoint import Request
+
+STOP_SECONDS = 5  # Then a lane is killed, which loses nothing. Docker kills everything after 10.
+
+Event = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Task:
+    config: Config
+    lanes: Sequence[str]
+    once: bool = False
+    request: Request | None = None
+
+
+def run_lane(task: Task, lane: str, pipe: Connection, parent: int) -> None:
+    stop, lock = threading.Event(), threading.Lock()
+
+    def send(message: Event | Vitals) -> None:
+        with lock, contextlib.suppress(OSError):
+            pipe.send(message)
+
+    def forward(_: object, level: str, event: MutableMapping[str, Any]) -> Event:
+        send({"level": level, **event})
+        raise structlog.DropEvent
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        stop.set()  # Which releases the lease, for a standby on another machine.
+        time.sleep(STOP_SECONDS)
+        os._exit(1)
+
+    def end_by_bug(error: BaseException) -> None:
+        structlog.get_logger().error("stopped", cause=describe_bug(error))
+        os._exit(1)
+
+    structlog.configure(processors=[forward])
+    threading.excepthook = lambda failure: end_by_bug(failure.exc_value or failure.exc_type())
+    # Not `stop.set` itself: a handler may run while this thread holds the event's lock.
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    gc.freeze()
+    sys.setswitchinterval(0.001)  # A writer thread mustn't wait 5 ms for the GIL.
+    try:
+        worker = Lane(task.config, lane, stop, task.once, task.request)
+        if not task.once:
+            Monitor(worker.activity, worker.addresses, send).start()
+        worker.run()
+    except BinsyncError as error:
+        structlog.get_logger().error("stopped", cause=str(error))
+        sys.exit(error.exit_status)
+    except Exception as error:
+        end_by_bug(error)
+    if task.once and stop.is_set():  # Only this lane may have been told to stop.
+        sys.exit(1)

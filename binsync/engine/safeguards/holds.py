@@ -1,0 +1,132 @@
+"""Holding back a rule's data where writing it would do harm. The rule is paused, and its invalidation goes on.
+
+A hold is found in the middle of a batch, so the lane drops the batch and starts again with the rule paused. Each is
+tried again now and then, and ends with a copy of the rule.
+"""
+
+import functools
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from binsync.engine.jobs.snapshot_window import Reader
+from binsync.engine.plan.ownership import footprint
+from binsync.engine.plan.plan import Hold, Plan
+from binsync.engine.readback.expectation import Expectation
+from binsync.engine.redis import set_spellings
+from binsync.engine.safeguards.forecast import GUARDED, SAMPLE, Yield, rule_losses, rule_yields
+from binsync.errors import Outage, Problem
+from binsync.model.checkpoint import Checkpoint
+from binsync.sinks.keystore import KeyStore
+from binsync.sinks.protocol import Sink
+from binsync.source.snapshot.chunks import estimate_rows
+
+NEARLY_ALL, MOST = 0.9, 0.5  # Shares of failing rows. A hold starts at the first, and ends below the second.
+FIRST_LOOK, TELLING = 60, 10  # Rows, and the entries that they must give to settle it.
+LOOK_SECONDS = 1
+TRUSTED_SECONDS, TRUSTED_FAILURES = 5, 20  # For which a look that found the rule sound stands.
+
+
+class Held(Outage):
+    def __init__(self, rule: str, hold: Hold) -> None:
+        super().__init__(f"rule `{rule}`: {hold.problem.cause}")
+        self.rule, self.hold = rule, hold
+
+
+class FailureWatch:
+    """Tells rows that are bad from a rule that is broken, before their entries are deleted."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.checkpoint = reader, reader.outbox.checkpoint
+        self.failures: Counter[str] = Counter()  # Since the last look.
+        self.trusted_until: dict[str, float] = {}
+
+    def vet(self, failures: Mapping[str, int]) -> None:
+        self.failures.update(failures)
+        for rule in failures.keys() & self.reader.plan.rules.keys():
+            if self.checkpoint.rules[rule].may_fail or not self._is_in_doubt(rule):
+                continue
+            # No sample could try an edit against a mapping that didn't exist yet, so here it is held to the same bar.
+            share = MOST if self.checkpoint.rules[rule].is_untried else NEARLY_ALL
+            hold = failing(self.reader.expectation, self.reader.outbox.sink, self.checkpoint, rule, share)
+            if hold and rule not in self.checkpoint.confirmed:
+                raise Held(rule, hold)
+            self.checkpoint.rules[rule].may_fail = bool(hold)
+            self.failures[rule], self.trusted_until[rule] = 0, time.monotonic() + TRUSTED_SECONDS
+
+    def _is_in_doubt(self, rule: str) -> bool:
+        if self.failures[rule] >= TRUSTED_FAILURES:
+            return True
+        if time.monotonic() < self.trusted_until.get(rule, 0):
+            return False
+        session, bindings = self.reader.plan.session, self.reader.expectation.bindings([rule])
+        return len(bindings) > 1 or any(2 * estimate_rows(session, each.table.name) >= GUARDED for each in bindings)
+
+
+def failing(expectation: Expectation, sink: Sink, checkpoint: Checkpoint, rule: str, share: float) -> Hold | None:
+    """Whether that share of one output's entries fails. It holds up the lane, so it stops as soon as it can tell."""
+    trial = functools.partial(sink.rejections, checkpoint=checkpoint)
+    for size in FIRST_LOOK, SAMPLE:
+        yields = rule_yields(expectation, rule, size, LOOK_SECONDS, trial)
+        if all(is_clear(each, share) for each in yields):
+            break
+    else:  # Few rows meet `where`, so only the sink's entries lead to them.
+        losses = rule_losses(expectation, sink, checkpoint, rule, LOOK_SECONDS)
+        yields += [Yield(each.held - each.deleted, each.failed) for each in losses]
+    if not (found := next((each for each in yields if is_failing(each, share)), None)):
+        return None
+    most = "nearly all" if is_failing(found, NEARLY_ALL) else "most of"
+    if found.rejections:
+        cause, fix = f"the index rejects {most} its documents ({found.rejections.most_common()[0][0]})", "the mapping"
+    else:
+        cause, fix = f"{most} its rows fail", f"what `binsync preview {rule}` shows"
+    fix = f"correct {fix}; or, to make the rows dead letters, run `binsync resync {rule} --allow-deletes`"
+    return Hold(Problem(expectation.plan.config.where("rules", rule), cause, fix), True, found_at=time.monotonic())
+
+
+def is_failing(given: Yield, share: float) -> bool:
+    return given.failed + given.written >= GUARDED and given.failed >= share * (given.failed + given.written)
+
+
+def is_clear(given: Yield, share: float) -> bool:
+    is_sound = given.failed < share * (given.failed + given.written)
+    is_telling = given.tried >= TELLING or (given.is_cut_short and given.tried > 0)
+    return given.is_exact or (is_telling and (is_sound or is_failing(given, share)))
+
+
+def eviction_problems(plan: Plan, sink: Sink) -> dict[str, Problem]:
+    """By rule. Nothing tells that a key was evicted, so only one with a `ttl` may be."""
+    footprints = {rule: footprint(plan, rule) for rule in plan.bindings} if isinstance(sink, KeyStore) else {}
+    lasting = {rule: each for rule, each in footprints.items() if {*each.mirrored} - each.lifetimes.keys()}
+    if not (lasting and isinstance(sink, KeyStore) and (policy := sink.eviction_policy())):
+        return {}
+    fix = "use noeviction or a volatile-* policy, or another Redis for this output"
+    harms = {
+        True: ("a `set` or `zset`, which would come back partial", fix),
+        False: ("a key without `ttl`, which would stay missing", f"give the output a `ttl`; or {fix}"),
+    }
+    return {
+        rule: Problem(plan.config.where("rules", rule), f"under maxmemory-policy {policy}, Redis may evict {harm}", fix)
+        for rule, each in lasting.items()
+        for harm, fix in [harms[bool(each.collections)]]
+    }
+
+
+def current_holds(
+    plan: Plan, sink: Sink, checkpoint: Checkpoint | None, earlier: Mapping[str, Hold]
+) -> dict[str, Hold]:
+    """The plan is one without holds. Those that were found `earlier`, or that the checkpoint has, are tried again."""
+    holds = {rule: Hold(problem) for rule, problem in eviction_problems(plan, sink).items()}
+    expectation = functools.cache(lambda: Expectation(plan))
+    for rule in plan.rules.keys() - plan.paused.keys() - holds.keys() - plan.edited(checkpoint):
+        was = earlier.get(rule)
+        if was and was.key and set_spellings.is_split(expectation().census, was.key):
+            holds[rule] = was
+        if not checkpoint or rule in checkpoint.confirmed:
+            continue
+        was_failing = checkpoint.rules[rule].is_failing or (was and was.is_failing)
+        if was and was.is_failing and time.monotonic() - was.found_at < LOOK_SECONDS:
+            holds[rule] = was
+        elif was_failing and (hold := failing(expectation(), sink, checkpoint, rule, MOST)):
+            holds[rule] = hold
+    return holds

@@ -1,0 +1,1 @@
+"""Which rows a cascade reaches, and what documents record so that they can be found."""

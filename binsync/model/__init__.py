@@ -1,0 +1,1 @@
+"""Plain types that every part shares. No I/O."""

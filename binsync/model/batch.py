@@ -1,0 +1,72 @@
+"""Writes on their way to a sink, coalesced: the last one for each entry wins."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from binsync.model.checkpoint import DeadLetter
+from binsync.model.forms import Form
+from binsync.model.schema import TableName
+from binsync.model.values import Key
+
+STAMP = "_binsync"  # The field of each indexed document that says who wrote it.
+KEYSPACE = ""  # Redis's only target; OpenSearch's are its indices.
+FAILED = b""  # In place of a document that couldn't be made. Like None, it deletes the entry.
+
+Address = Any  # A Redis key or a document's id; or (id, routing). Not a union, to keep checks off the hot path.
+Writes = dict[Address, bytes | None]
+
+
+class Lookup(NamedTuple):
+    """A way to a rule's rows in a table: by their keys, or from the changed rows of the include at `path`."""
+
+    rule: str
+    table: TableName
+    path: str
+
+
+@dataclass
+class Batch:
+    writes: defaultdict[str, Writes] = field(default_factory=lambda: defaultdict(dict))
+    stale: set[str] = field(default_factory=set)  # Keys to invalidate.
+    failures: dict[tuple[str, Address], DeadLetter] = field(default_factory=dict)
+    dirty: defaultdict[Lookup, set[Key]] = field(default_factory=lambda: defaultdict(set))  # Documents to rebuild.
+    signals: defaultdict[Form, set[str]] = field(default_factory=lambda: defaultdict(set))  # Other invalidations.
+    events: dict[Form, list[tuple[Any, ...]]] = field(default_factory=dict)  # Each stream's entries, in order.
+    origin: tuple[str, int] = ("", 0)  # The GTID and time of the transaction being applied, in a lane with streams.
+    # How many rows have taken or left each of these entries, which other rows may give too.
+    moves: defaultdict[str, Counter[Address]] = field(default_factory=lambda: defaultdict(Counter))
+    serial: int | None = None  # Of the job that read its rows.
+
+    def __len__(self) -> int:
+        others = sum(map(len, self.signals.values())) + sum(map(len, self.events.values()))
+        return len(self.stale) + sum(map(len, self.writes.values())) + sum(map(len, self.dirty.values())) + others
+
+    def letters(self) -> list[DeadLetter]:
+        """The failures that no later write replaced."""
+        return [letter for (target, at), letter in self.failures.items() if self.writes[target].get(at) == FAILED]
+
+    def yield_to(self, newer: "Batch") -> None:
+        """Forget the entries that the other batch writes."""
+        for target, writes in self.writes.items():
+            for address in writes.keys() & newer.writes.get(target, {}).keys():
+                del writes[address]
+            # A delete under an old routing can reach the shard that holds the newer document.
+            if routed := [at for at, body in writes.items() if body is None and isinstance(at, tuple)]:
+                written = {entry_name(at) for at, body in newer.writes.get(target, {}).items() if body}
+                for address in (at for at in routed if at[0] in written):
+                    del writes[address]
+
+    def absorb(self, older: "Batch") -> None:
+        older.yield_to(self)
+        for target, writes in older.writes.items():
+            self.writes[target].update(writes)
+        self.stale |= older.stale
+        self.failures = older.failures | self.failures
+        for target, moves in older.moves.items():
+            self.moves[target].update(moves)
+        self.serial = older.serial
+
+
+def entry_name(address: Address) -> str:
+    return str(address[0] if isinstance(address, tuple) else address)

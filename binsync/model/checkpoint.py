@@ -1,0 +1,271 @@
+"""What a lane stores in its sink. Every later release must open what is defined here: see docs/architecture.md."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+import orjson
+from pydantic import BaseModel, ValidationError
+
+from binsync.errors import BinsyncError
+from binsync.model.values import Key
+
+FORMAT = 1
+
+
+class Stored(BaseModel):
+    format: int = FORMAT
+
+    @classmethod
+    def decode(cls, text: bytes | str) -> Self:
+        try:
+            written_as = orjson.loads(text)["format"]
+            if written_as > FORMAT:
+                raise BinsyncError(f"the stored state has format {written_as}, from a newer binsync; upgrade this one")
+            return cls.model_validate_json(text)
+        except (ValidationError, orjson.JSONDecodeError, KeyError, TypeError):
+            raise BinsyncError(
+                "the state that binsync stored in this sink is damaged; delete it (docs/operations.md says where "
+                "it is) and run `binsync resync --adopt`"
+            ) from None
+
+    def encode(self) -> str:
+        return self.model_dump_json()
+
+
+class Position(BaseModel):
+    gtids: str = ""
+    partial: str = ""  # A transaction too large for one batch, of which `offset` entries are applied.
+    offset: int = 0
+    rewind: str | None = None  # Read from here, to find the rows of XA transactions that are still open.
+
+
+class LogFile(BaseModel):
+    number: int
+    created: int
+    size: int = 0  # At least this much of it was read.
+
+
+class RuleState(BaseModel):
+    """Kept after a rule is removed, so that its data is known as ours if it comes back."""
+
+    definition: str = ""  # A digest of the rule as configured; empty once it is removed.
+    shape: str = ""  # A digest of what it takes from today's tables.
+    mirrored: list[str] = []  # Regular expressions for the Redis keys that may hold its documents,
+    cached: list[str] = []  # and for those that it invalidates.
+    kept: list[str] = []  # Likewise for its counters and streams, which nothing deletes.
+    paused: str = ""
+    invalidates: bool = False  # Only its data is paused, and its cached keys are still deleted.
+    is_failing: bool = False  # It is paused because nearly all rows fail, which may pass by itself.
+    may_fail: bool = False  # The user has confirmed that they may.
+    is_untried: bool = False  # It was edited, and hasn't been copied since.
+    database: str = ""  # The two parts of its `table`.
+    table: str = ""
+    naming: str = ""  # A digest of its entries' templates.
+    spelled_by_table: bool = True  # Its fields have the columns' letter case, and not the rule's.
+
+    @property
+    def is_idle(self) -> bool:
+        return bool(self.paused) and not self.invalidates
+
+
+class Cause(BaseModel):
+    """Why a rule must be reconciled."""
+
+    serial: int
+    reason: str
+    first_start: bool = False
+    lost_rows: bool = True  # Some rows may lack their entry, so that a search can't find a cascade's rows.
+    is_asked: bool = False  # By an edit or by `resync`.
+    spares_cache: bool = False  # No invalidation was missed, so only the rule's data is copied.
+
+    def merged(self, later: "Cause") -> "Cause":
+        sweeping = [each for each in (self, later) if not each.spares_cache]
+        return Cause(
+            serial=min(self.serial, later.serial),
+            reason=self.reason,
+            first_start=bool(sweeping) and all(each.first_start for each in sweeping),
+            lost_rows=self.lost_rows or later.lost_rows,
+            is_asked=self.is_asked or later.is_asked,
+            spares_cache=not sweeping,
+        )
+
+
+class Reconcile(BaseModel):
+    """One pass over some rules: note what the sink holds, copy the tables, and remove what wasn't copied."""
+
+    causes: dict[str, Cause]
+    epoch: int
+    phase: Literal["prepare", "copy", "sweep"] = "prepare"
+    scan: str = ""  # The sink's own place within a phase.
+    tables: list[tuple[str, str, str]] = []  # Still to copy: rule, database, table.
+    after: Key | None = None  # The last key copied from the first of them.
+    copied: int = 0
+    estimate: int = 0
+    estimates: dict[str, int] = {}  # Each rule's part of that.
+    starts: dict[str, int] = {}  # What `copied` was when each rule's turn came.
+
+
+class Reread(BaseModel):
+    """Rows to read again, by the values of some of their columns."""
+
+    serial: int
+    table: tuple[str, str]
+    columns: tuple[str, ...]
+    keys: list[Key]
+    reclaims: bool = False  # Another table gave up their entries: write the rows that exist, and delete nothing.
+
+
+class Cascade(BaseModel):
+    """Rows of `table` that referred to these parents have changed, without events."""
+
+    serial: int
+    table: tuple[str, str]
+    columns: tuple[str, ...]
+    parents: list[Key]
+    epoch: int = 0  # Documents written from this epoch on are right already; 0 until the search begins.
+    # Above 0 it is only a precaution: the parents were inserted, and may have replaced deleted ones. It counts the
+    # precautions that led to this one.
+    suspected: int = 0
+
+
+class Fanout(BaseModel):
+    """Joined documents to rebuild that are too many for one batch. `path` and `keys` are a lookup's."""
+
+    serial: int
+    rule: str
+    table: tuple[str, str]
+    path: str
+    keys: list[Key]
+    after: Key | None = None
+
+
+class Purge(BaseModel):
+    """Wildcard patterns, which one SCAN serves."""
+
+    serial: int | None  # None for a second delete, which nobody waits for.
+    patterns: dict[str, list[str] | None] = {}  # By their template's regular expression; None for all that fits that.
+    not_before: float = 0
+    scan: str = ""  # The sink's own place. Once it has one, the job takes no more patterns.
+
+
+class IndexState(BaseModel):
+    live: str
+    building: str = ""
+    untuned: dict[str, str | None] = {}  # The settings that it gets back once it is loaded.
+    would_lose: int = 0  # The documents of `live` that `building` lacks, which have kept it from the switch.
+    previous: str = ""  # No longer written to, and kept for a rollback.
+    rolled_back: bool = False  # `previous` is the newer of the two.
+    identities: dict[str, str] = {}  # Of each index; one that changes was deleted or restored.
+
+
+class Origin(BaseModel):
+    """Where the sink's data came from."""
+
+    machine: str  # The server that was followed last: a clone of its disk has its id, but not this.
+    addresses: list[str]  # Those of `source.url`.
+
+
+class Checkpoint(Stored):
+    server: str
+    origin: Origin | None = None
+    position: Position
+    file: LogFile | None = None
+    read_at: str = ""  # Joined documents are read ahead of the position: at most up to these GTIDs.
+    committed_at: float = 0  # Of the last transaction applied, by the clock of the server that committed it.
+    clock: int = 0  # Counts the log's entries; versions are made from it.
+    epoch: int = 0  # The clock at the last job's start, written into each document.
+    settled: bool = False  # Nothing was sent beyond this position.
+    home: str = ""  # The identity of the index that holds this checkpoint.
+    rules: dict[str, RuleState] = {}
+    spared: list[str] = []  # In a replica's lane: regular expressions for the keys that the sink's own lane mirrors.
+    indices: dict[str, IndexState] = {}
+    reindex: dict[str, Literal["reindex", "rollback"]] = {}  # For the next reconcile of these indices.
+    serial: int = 0  # Of the last job.
+    due: dict[str, Cause] = {}
+    confirmed: list[str] = []  # Rules whose next reconcile the user has allowed to delete.
+    reconcile: Reconcile | None = None
+    rereads: list[Reread] = []
+    cascades: list[Cascade] = []
+    fanouts: list[Fanout] = []
+    retry: Cause | None = None  # Dead letters are to be tried again.
+    purges: list[Purge] = []
+    starved: bool = False  # Redis was full, so entries are removed in place of being written, until it has room.
+    skipped: bool = False  # The position leapt over transactions, and the streams don't say so yet.
+    created: dict[str, int] = {}  # When each followed table was made, by this server's catalog.
+    altered: dict[str, tuple[int, int]] = {}  # From and until when logged DDL may have made these anew.
+    restored: dict[str, int] = {}  # Made without a trace in the log: the last write that a copy has seen, or 0.
+
+    def oldest_job(self) -> int | None:
+        """Its serial. Paused rules' jobs can't run, and don't count."""
+        causes = [*self.due.items(), *(self.reconcile.causes.items() if self.reconcile else ())]
+        serials = [cause.serial for rule, cause in causes if not self.rules[rule].is_idle]
+        serials += [job.serial for job in self.purges if job.serial is not None] + [0] * self.starved
+        serials += [0] * (0 in self.restored.values())
+        return min([*serials, *(job.serial for job in self.repairs())], default=None)
+
+    def repairs(self) -> list[Reread | Cascade | Fanout | Cause]:
+        """The jobs that read only some rows."""
+        return [*self.rereads, *self.cascades, *self.fanouts, *filter(None, [self.retry])]
+
+    def data_patterns(self) -> list[str]:
+        """Of the Redis keys that no invalidation may delete."""
+        rules = [rule for rule in self.rules.values() if rule.definition]
+        return [*self.spared, *(each for rule in rules for each in (*rule.mirrored, *rule.kept))]
+
+    def make_due(self, causes: Mapping[str, Cause]) -> None:
+        for rule, cause in causes.items():
+            self.due[rule] = self.due[rule].merged(cause) if rule in self.due else cause
+
+    def next_serial(self) -> int:
+        self.serial += 1
+        return self.serial
+
+
+class Rates(BaseModel):
+    """Per second, of late."""
+
+    writes: float = 0
+    copied: float = 0
+    rows: dict[str, float] = {}  # Changes read from the log, by rule.
+
+
+class Lease(Stored):
+    """Who leads the lane, and what they last said."""
+
+    holder: str
+    machine: str
+    pid: int
+    renewed_at: float
+    released: bool = False
+    waiting: str = ""
+    rates: Rates | None = None
+    stuck: bool = False
+
+
+class Request(Stored):
+    """Work that a command leaves for whichever process leads the lane."""
+
+    id: str
+    action: Literal["resync", "retry", "reindex", "rollback"]
+    rules: list[str] = []
+    adopt: bool = False
+    allow_deletes: bool = False
+    definitions: str = ""  # A digest of the command's rules. A leader with others leaves the request alone.
+    addresses: list[str] = []  # Of the command's source.
+
+    def covers(self, rule: str) -> bool:
+        return not self.rules or rule in self.rules
+
+    def adopts(self, rule: str) -> bool:
+        return self.adopt and self.covers(rule)
+
+
+class DeadLetter(Stored):
+    rule: str
+    table: tuple[str, str] | None  # May be left out where the rule has only one.
+    key: Key
+    target: str  # The index; empty in Redis.
+    entry: str  # The document's id, or the Redis key.
+    reason: str
+    clock: int = 0
+    at: float = 0

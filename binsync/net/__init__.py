@@ -1,0 +1,1 @@
+"""What all three kinds of server have in common: addresses, TLS, and keeping logins out of errors."""

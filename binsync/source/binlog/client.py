@@ -1,0 +1,241 @@
+"""A replica connection: the server's binlog from a position on, a block at a time."""
+
+import itertools
+import secrets
+import select
+import socket
+import ssl
+import struct
+import time
+from collections.abc import Container, Iterator
+
+from pymysql.constants import COMMAND
+
+from binsync.errors import CorruptLog, Outage
+from binsync.model.checkpoint import LogFile, Position
+from binsync.source.binlog import events as ev
+from binsync.source.binlog.framing import Framer
+from binsync.source.binlog.transactions import Entry, ReadAgain, Transactions
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.server import SILENCE_SECONDS, Server, file_number, identify
+from binsync.source.server.session import MysqlError, Session
+
+BLOCK_BYTES = 256 << 10
+HEARTBEAT_SECONDS = 1
+THROUGH_GTID = 4
+OPENING_EVENTS = 4  # A made-up rotation, the description, MariaDB's mark of encryption, and the earlier GTIDs.
+DUMP_FAILED = 1236
+# That error has many causes. These words, of MySQL and of MariaDB, mean that the log won't serve this position.
+DAMAGED = ("bogus data in log event", "truncated in the middle of event", "did not pass crc check")
+UNSERVABLE = ("purged", "anonymous transaction", "not in the master's binlog", "is missing the GTID")
+NOT_FOUND = "Could not find GTID state"  # MariaDB's. Its text goes on to "purged", which is only its guess.
+FILE_START = 4
+
+Place = tuple[str, int]  # A binlog file's name, and an offset in it.
+
+
+class LogUnavailable(Outage):
+    """The transactions after our position are no longer in the binlog."""
+
+
+class Binlog:
+    def __init__(self, server: Server, start: Position) -> None:
+        self.server = server
+        self.transactions = Transactions(start)
+        self.file: LogFile | None
+        self.first: LogFile | None = None
+        self.has_more = False
+        self.blocks: Iterator[list[bytes]]
+        self._dial()
+
+    def read(self, timeout: float) -> list[Entry]:
+        """The next entries; none if the time ran out, or if what came finished no transaction."""
+        transactions = self.transactions
+        try:
+            if events := next(self.blocks, None) or self._receive(timeout):
+                transactions.feed(events)
+            return transactions.take()
+        except ReadAgain:
+            self.close()
+            self._dial()
+        except ev.DECODING_ERRORS as error:
+            raise undecodable(error) from None
+        return transactions.take()
+
+    def first_file(self) -> LogFile:
+        """The file in which the server starts. It sends that before any transaction; none is lost by asking."""
+        try:
+            while not self.first:
+                if events := self._receive(HEARTBEAT_SECONDS):
+                    self.blocks = itertools.chain([events], self.blocks)
+        except ev.DECODING_ERRORS as error:
+            raise undecodable(error) from None
+        return self.first
+
+    def place(self) -> object:
+        """Moves whenever the server does, also within a transaction or an event, or past those that it skips."""
+        file = self.file
+        return file and (file.number, self.offset), self.framer.lacking
+
+    def close(self) -> None:
+        self.session.close()
+
+    def _receive(self, timeout: float) -> list[bytes] | None:
+        if ended := self.framer.ended:
+            if (
+                NOT_FOUND in ended.text
+                and not self.start
+                and (start := find_start(self.server, self.transactions.seen))
+            ):
+                self.close()
+                self._dial(start)
+                return None
+            if ended.code == DUMP_FAILED and any(words in ended.text for words in UNSERVABLE):
+                raise LogUnavailable(f"{self.session.address} no longer has the binlog after the checkpoint")
+            if ended.code == DUMP_FAILED and any(words in ended.text for words in DAMAGED):
+                raise CorruptLog(f"{self.session.address} can't read its own binlog")
+            if "\0" in ended.text:  # An event whose status byte was damaged.
+                raise CorruptLog("a packet is neither an event nor an error")
+            raise MysqlError(self.session.address, ended.code, ended.text)
+        data = self._read_socket(timeout)
+        self.has_more = len(data) > BLOCK_BYTES // 8
+        self.blocks = self._unpack(self.framer.feed(data)) if data else iter(())
+        return next(self.blocks, None)
+
+    def _unpack(self, events: list[bytes]) -> Iterator[list[bytes]]:
+        """Open compressed transactions, a block at a time, and note each new file."""
+        kinds = bytes([event[4] for event in events])
+        if not (ev.PAYLOAD in kinds or ev.ROTATE in kinds or ev.FORMAT in kinds):
+            self._reach(events)
+            yield events
+            return
+        has_more, self.has_more = self.has_more, True
+        rest = yield from ev.full_blocks(self._noting_files(events), BLOCK_BYTES)
+        self.has_more = has_more
+        self._reach(events)
+        yield rest
+
+    def _noting_files(self, events: list[bytes]) -> Iterator[bytes]:
+        for event in events:
+            if event[4] in (ev.ROTATE, ev.FORMAT):
+                self._enter_file(event)
+            yield event
+
+    def _reach(self, events: list[bytes]) -> None:
+        if events and self.file and events[-1][4] != ev.ROTATE:
+            self.offset = ev.HEADER.unpack_from(events[-1])[4]
+            self.file.size = max(self.file.size, self.offset)
+
+    def _enter_file(self, event: bytes) -> None:
+        if event[4] == ev.ROTATE:
+            self.next_file = file_number(event[27:-4].decode())
+        elif self.file and self.next_file <= self.file.number:
+            raise Outage(f"{self.session.address} has begun its binlog again")
+        else:
+            self.file = LogFile(number=self.next_file, created=ev.HEADER.unpack_from(event)[0])
+            self.first = self.first or self.file
+
+    def _read_socket(self, timeout: float) -> bytes:
+        parts: list[bytes] = []
+        size = 0
+        with self.session.errors():
+            # TLS gives one record a call, and may hold decrypted bytes that `poll` can't see.
+            while size < BLOCK_BYTES:
+                try:
+                    part = self.socket.recv(BLOCK_BYTES)
+                except (BlockingIOError, ssl.SSLWantReadError):
+                    if parts or not timeout or not self.poller.poll(timeout * 1000):
+                        break
+                    timeout = 0
+                    continue
+                if not part:
+                    if parts:
+                        break
+                    raise ConnectionError("the server closed the replica connection")
+                parts.append(part)
+                size += len(part)
+        if parts:
+            self.heard_at = time.monotonic()
+        elif time.monotonic() - self.heard_at > SILENCE_SECONDS:
+            raise Outage(f"{self.session.address} has sent no heartbeat for {SILENCE_SECONDS} s")
+        return b"".join(parts)
+
+    def _dial(self, start: Place | None = None) -> None:
+        seen = self.transactions.seen
+        self.session = session = request_dump(self.server, start or seen)
+        self.start: Place | None = start
+        self.transactions.exact_domains = set() if start and start[1] == FILE_START else seen.certain_domains()
+        self.socket: socket.socket = session.connection._sock  # type: ignore[attr-defined]
+        self.socket.setblocking(False)
+        self.poller = select.poll()  # `select.select` refuses descriptors from 1024 on.
+        self.poller.register(self.socket, select.POLLIN)
+        self.framer = Framer()
+        self.blocks = iter(())
+        self.file, self.next_file, self.offset = None, 0, 0
+        self.heard_at = time.monotonic()
+
+
+def undecodable(error: Exception) -> CorruptLog:
+    return CorruptLog(f"an event can't be decoded ({type(error).__name__})")
+
+
+def find_start(server: Server, after: GtidSet) -> Place | None:
+    """A place that no later transaction precedes, for a position that MariaDB can't find as its numbers went back."""
+    before, end = server.executed(), server.log_end()
+    if before == after == server.executed() and end[1] < 1 << 32:  # A request has four bytes for the offset.
+        return end
+    oldest = server.session.query("SHOW BINARY LOGS")[0][0]
+    purged = GtidSet().plus(ev.listed_spans(first_event(server, oldest, {ev.GTID_LIST})))
+    return (oldest, FILE_START) if after.covers(purged) else None
+
+
+def nearest_file(server: Server, number: int) -> LogFile:
+    """The binlog file that has this number today; if none has, the oldest or the newest."""
+    listed = server.session.query("SHOW BINARY LOGS")
+    name, size, *_ = min(listed, key=lambda row: abs(file_number(row[0]) - number))
+    # No further than the file's description, its second event: damage behind the checkpoint must not matter.
+    description = first_event(server, name, {ev.FORMAT})
+    return LogFile(number=file_number(name), created=ev.HEADER.unpack_from(description)[0], size=size)
+
+
+def first_event(server: Server, name: str, kinds: Container[int]) -> bytes:
+    """One of those with which every binlog file opens."""
+    framer = Framer()
+    with request_dump(server, (name, FILE_START)) as session, session.errors():
+        for _ in range(OPENING_EVENTS):
+            packet = session.connection._read_packet().get_all_data()  # type: ignore[no-untyped-call]
+            for event in framer.feed(struct.pack("<I", len(packet)) + packet):
+                if event[4] in kinds:
+                    return event
+    raise CorruptLog(f"{name} doesn't begin as a binlog file does")
+
+
+def request_dump(server: Server, after: GtidSet | Place) -> Session:
+    """A new connection, on which the server sends what follows these transactions, or this place."""
+    session = Session(server.session.address, SILENCE_SECONDS)
+    if identify(session) != server.id:
+        raise Outage(f"{session.address} is now another server")
+    period = HEARTBEAT_SECONDS * 10**9
+    session.query(
+        "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum, "
+        f"@master_heartbeat_period = {period}, @source_heartbeat_period = {period}"
+    )
+    # The server drops an older replica that has the same id, so each connection takes one that no person would.
+    server_id = (1 << 31) + secrets.randbelow((1 << 31) - 1)
+    if session.mariadb:
+        session.query("SET @mariadb_slave_capability = 4")
+    if isinstance(after, tuple):
+        name, offset = after
+        command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", offset, 0, server_id) + name.encode()
+    elif session.mariadb:
+        state = ",".join(f"{origin}-{number}" for number, origin in after.domain_ends().values())
+        # If it weren't strict, a server that doesn't find the GTID would silently go on from the next higher one.
+        session.query("SET @slave_connect_state = %s, @slave_gtid_strict_mode = 1", [state])
+        command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", 4, 0, server_id)
+    else:
+        gtids = after.encode()
+        command = COMMAND.COM_BINLOG_DUMP_GTID
+        request = struct.pack("<HIIQI", THROUGH_GTID, server_id, 0, 4, len(gtids)) + gtids
+    with session.errors():
+        session.connection._execute_command(command, request)  # type: ignore[attr-defined]
+    return session

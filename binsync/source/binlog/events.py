@@ -1,0 +1,294 @@
+"""The binlog's events, other than table maps and rows.
+
+An event is bytes: a header of 19 (time, type, server, size, end offset, flags), a body, and 4 for the checksum.
+Where the server wrote no checksum, 4 bytes of padding stand in, so that nothing else needs to know.
+"""
+
+import functools
+import io
+import re
+import struct
+import threading
+import uuid
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import zstandard
+from pymysqlreplication.constants import BINLOG
+
+from binsync.errors import CorruptLog
+from binsync.source.server.gtid import Span
+
+HEADER = struct.Struct("<IBIIIH")
+BODY = slice(HEADER.size, -4)
+PADDING = bytes(4)
+IGNORABLE_FLAG, MADE_UP_FLAG = 0x80, 0x20
+LARGEST_EVENT = 1 << 30  # max_allowed_packet can't be set higher.
+
+QUERY: int = BINLOG.QUERY_EVENT
+ROTATE: int = BINLOG.ROTATE_EVENT
+FORMAT: int = BINLOG.FORMAT_DESCRIPTION_EVENT
+XID: int = BINLOG.XID_EVENT
+LOAD_DATA: int = BINLOG.EXECUTE_LOAD_QUERY_EVENT
+TABLE_MAP: int = BINLOG.TABLE_MAP_EVENT
+INCIDENT: int = BINLOG.INCIDENT_EVENT
+GTID: int = BINLOG.GTID_LOG_EVENT
+ANONYMOUS_GTID: int = BINLOG.ANONYMOUS_GTID_LOG_EVENT
+PREVIOUS_GTIDS: int = BINLOG.PREVIOUS_GTIDS_LOG_EVENT
+STOP: int = BINLOG.STOP_EVENT
+START_ENCRYPTION: int = BINLOG.MARIADB_START_ENCRYPTION_EVENT
+XA_PREPARE: int = BINLOG.XA_PREPARE_EVENT
+MARIADB_GTID: int = BINLOG.MARIADB_GTID_EVENT
+GTID_LIST: int = BINLOG.MARIADB_GTID_GTID_LIST_EVENT
+# mysql-replication has no names for the rest.
+TRANSACTION_CONTEXT, VIEW_CHANGE, PAYLOAD, HEARTBEAT_V2, TAGGED_GTID = 36, 37, 40, 41, 42
+COMPRESSED_QUERY = 165
+COMPRESSED_ROWS = {166: 23, 167: 24, 168: 25, 169: 30, 170: 31, 171: 32}  # MariaDB's, and what each unpacks to.
+
+ROWS = frozenset({23, 24, 25, 30, 31, 32, BINLOG.PARTIAL_UPDATE_ROWS_EVENT})
+HEARTBEATS = frozenset({BINLOG.HEARTBEAT_LOG_EVENT, HEARTBEAT_V2})
+GTIDS = frozenset({GTID, TAGGED_GTID, MARIADB_GTID})
+# These say nothing about rows, or only prepare a statement that follows them.
+HARMLESS = frozenset(
+    {
+        *(ROTATE, FORMAT, STOP, *HEARTBEATS, PREVIOUS_GTIDS, START_ENCRYPTION),
+        *(BINLOG.IGNORABLE_LOG_EVENT, BINLOG.ROWS_QUERY_LOG_EVENT, TRANSACTION_CONTEXT, VIEW_CHANGE),
+        *(BINLOG.INTVAR_EVENT, BINLOG.RAND_EVENT, BINLOG.USER_VAR_EVENT),
+        *(BINLOG.BEGIN_LOAD_QUERY_EVENT, BINLOG.APPEND_BLOCK_EVENT, BINLOG.DELETE_FILE_EVENT),
+        *(BINLOG.MARIADB_ANNOTATE_ROWS_EVENT, BINLOG.MARIADB_BINLOG_CHECKPOINT_EVENT),
+    }
+)
+DECODING_ERRORS = (struct.error, LookupError, ValueError, OverflowError, zlib.error, zstandard.ZstdError)
+
+MARIADB_STANDALONE, MARIADB_PREPARED_XA = 1, 64
+TABLE_ID_AND_FLAGS = 8  # Of a table map's body. These change while the layout doesn't.
+ROWS_FLAGS_AT, SQL_FOREIGN_KEYS = 25, 1 << 4
+ANSI_QUOTES, NO_BACKSLASH_ESCAPES = 1 << 2, 1 << 20
+FIXED_STATUS_SIZES = {0: 4, 1: 8, 3: 4, 4: 6}  # Flags, sql_mode, auto-increment, character sets.
+SQL_MODE, CHARSETS, CATALOG = 1, 4, 6
+XID_TEXT = re.compile(rb"X'([0-9a-f]*)',\s*X'([0-9a-f]*)',\s*(-?\d+)", re.IGNORECASE)
+
+gtid_fields = struct.Struct("<20x16sq").unpack_from
+mariadb_gtid_fields = struct.Struct("<5xI10xQI").unpack_from
+
+Xid = tuple[bytes, bytes, int]
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: bytes
+    database: str
+    collation_id: int  # The client's, in whose character set the text is.
+    sql_mode: int
+    seconds: tuple[int, int] = (0, 0)  # When it began, and when it ended on this server.
+
+
+def statement(event: bytes) -> Statement:
+    name_size, _, status_size = struct.unpack_from("<BHH", event, 27)
+    status, name_at = event[32 : 32 + status_size], 32 + status_size
+    text = event[name_at + name_size + 1 : -4]
+    values, at = {}, 0
+    # The two that we need are written before any variable whose size we'd have to know.
+    while at < len(status) and (status[at] in FIXED_STATUS_SIZES or status[at] == CATALOG):
+        size = FIXED_STATUS_SIZES.get(status[at]) or 1 + status[at + 1]
+        values[status[at]] = status[at + 1 : at + 1 + size]
+        at += 1 + size
+    return Statement(
+        text=inflate(text) if event[4] == COMPRESSED_QUERY else text,
+        database=event[name_at : name_at + name_size].decode(),
+        collation_id=int.from_bytes(values.get(CHARSETS, b"")[:2], "little"),
+        sql_mode=int.from_bytes(values.get(SQL_MODE, b""), "little"),
+        seconds=(began := HEADER.unpack_from(event)[0], began + int.from_bytes(event[23:27], "little", signed=True)),
+    )
+
+
+def gtid_spans(events: Iterable[bytes]) -> list[tuple[str, Span]]:
+    """The GTIDs of these events, with each run of consecutive numbers as one span.
+
+    Of MariaDB's, each origin's highest and last; the last ones come in the log's order.
+    """
+    runs: list[list[int]] = []
+    origins: list[bytes] = []
+    others: dict[tuple[str, int], int] = {}
+    lasts: dict[str, int] = {}
+    run, origin = [0, 0], b""
+    for event in events:
+        if event[4] == GTID:
+            server, number = gtid_fields(event)
+            if number == run[1] + 1 and server == origin:
+                run[1] = number
+            else:
+                runs.append(run := [number, number])
+                origins.append(origin := server)
+        elif event[4] == MARIADB_GTID:
+            server_id, number, domain = mariadb_gtid_fields(event)
+            name = f"{domain}-{server_id}"
+            if (before := lasts.pop(name, 0)) > number:
+                others[name, 1] = max(before, others.get((name, 1), 0))
+            lasts[name] = number
+        else:
+            name, number = tagged_gtid(event)
+            others[name, number] = number
+    spans = [(str(uuid.UUID(bytes=server)), (first, last)) for server, (first, last) in zip(origins, runs, strict=True)]
+    spans += [(name, (first, last)) for (name, first), last in others.items()]
+    return spans + [(name, (1, last)) for name, last in lasts.items()]
+
+
+def listed_spans(event: bytes) -> list[tuple[str, Span]]:
+    """What MariaDB had logged before a file began. In each domain, the last that it logged comes last."""
+    count = int.from_bytes(event[19:23], "little") & 0x0FFFFFFF
+    listed = struct.iter_unpack("<IIQ", event[23 : 23 + 16 * count])
+    return [(f"{domain}-{server}", (1, number)) for domain, server, number in listed]
+
+
+def earlier_spans(event: bytes) -> list[tuple[str, Span]]:
+    """The same for either server. MySQL's has the form that `GtidSet.encode` writes."""
+    if event[4] == GTID_LIST:
+        return listed_spans(event)
+    body, spans = io.BytesIO(event[BODY]), []
+    (count,) = struct.unpack("<Q", body.read(8))
+    tagged = count >> 56
+    for _ in range(count >> 8 & (1 << 48) - 1 if tagged else count):
+        server = str(uuid.UUID(bytes=body.read(16)))
+        tag = body.read(body.read(1)[0] >> 1).decode() if tagged else ""
+        for _ in range(*struct.unpack("<Q", body.read(8))):
+            first, end = struct.unpack("<QQ", body.read(16))
+            spans.append((f"{server}:{tag}" if tag else server, (first, end - 1)))
+    return spans
+
+
+def gtid_text(event: bytes) -> str:
+    if event[4] == GTID:
+        server, number = gtid_fields(event)
+        return f"{uuid_text(server)}:{number}"
+    if event[4] == MARIADB_GTID:
+        server_id, number, domain = mariadb_gtid_fields(event)
+        return f"{domain}-{server_id}-{number}"
+    origin, number = tagged_gtid(event)
+    return f"{origin}:{number}"
+
+
+@functools.lru_cache(maxsize=64)
+def uuid_text(server: bytes) -> str:
+    return str(uuid.UUID(bytes=server))
+
+
+def tagged_gtid(event: bytes) -> tuple[str, int]:
+    """MySQL's serialization format: numbered fields, and integers whose size is the count of trailing one bits."""
+    body = io.BytesIO(event[BODY])
+
+    def integer() -> int:
+        first = body.read(1)
+        size = (~first[0] & (first[0] + 1)).bit_length()
+        rest = body.read(size - 1)
+        return int.from_bytes(rest, "little") if size == 9 else int.from_bytes(first + rest, "little") >> size
+
+    def field(number: int) -> int:
+        if integer() != number:
+            raise CorruptLog("a tagged GTID's fields are not in the known order")
+        return integer()
+
+    for _ in ("version", "size", "last field that must be understood"):
+        integer()
+    field(0)
+    server = uuid.UUID(bytes=bytes([field(1), *(integer() for _ in range(15))]))
+    number = field(2) >> 1  # The lowest bit is the sign.
+    tag = body.read(field(3)).decode().lower()
+    return (f"{server}:{tag}" if tag else str(server)), number
+
+
+def prepared_xid(event: bytes) -> tuple[Xid, bool]:
+    """The XID, and whether this is a commit in one phase."""
+    one_phase, form, global_size, branch_size = struct.unpack_from("<?iii", event, HEADER.size)
+    data = event[32:-4]
+    return (data[:global_size], data[global_size : global_size + branch_size], form), one_phase
+
+
+def named_xid(text: bytes) -> Xid:
+    found = XID_TEXT.search(text)
+    if not found:
+        raise CorruptLog("an XA statement names no transaction")
+    return bytes.fromhex(found[1].decode()), bytes.fromhex(found[2].decode()), int(found[3])
+
+
+def packed_integer(data: bytes, at: int) -> tuple[int, int]:
+    """A length-encoded integer, and where it ends."""
+    size = {252: 2, 253: 3, 254: 8}.get(data[at], 0)
+    return int.from_bytes(data[at + 1 : at + 1 + size], "little") if size else data[at], at + 1 + size
+
+
+@functools.lru_cache(maxsize=8)
+def decompressor_of(thread: int) -> zstandard.ZstdDecompressor:
+    return zstandard.ZstdDecompressor()
+
+
+def payload_events(event: bytes, block_size: int) -> Iterator[list[bytes]]:
+    """The events of a compressed transaction, a block at a time: together they may not fit in memory."""
+    fields, at = {}, HEADER.size
+    while event[at]:
+        name, at = packed_integer(event, at)
+        size, at = packed_integer(event, at)
+        fields[name], at = packed_integer(event, at)[0], at + size
+    payload = memoryview(event)[at + 1 : -4]
+    block, filled, unread = [], 0, fields.get(3, len(payload))
+    if fields[2] != 0:
+        stream: BinaryIO = io.BytesIO(payload)
+    elif unread > block_size:
+        stream = zstandard.ZstdDecompressor().stream_reader(payload)
+    else:  # Making a decompressor would take longer than using it. This one is free again before any yield.
+        stream = io.BytesIO(decompressor_of(threading.get_ident()).stream_reader(payload).read(unread + 1))
+    while header := stream.read(HEADER.size):
+        size = HEADER.unpack(header)[3]
+        if not HEADER.size <= size <= min(unread, LARGEST_EVENT):
+            raise CorruptLog("an event in a compressed transaction has an impossible size")
+        body = stream.read(size - HEADER.size)
+        if HEADER.size + len(body) != size:
+            break
+        block.append(header + body + PADDING)
+        filled, unread = filled + size, unread - size
+        if filled >= block_size:
+            yield block
+            block, filled = [], 0
+    if unread:
+        raise CorruptLog("a compressed transaction is cut short")
+    yield block
+
+
+def full_blocks(events: Iterable[bytes], block_size: int) -> Generator[list[bytes], None, list[bytes]]:
+    """With compressed transactions opened. It returns what is left over, which doesn't fill a block."""
+    block: list[bytes] = []
+    size = 0
+    for event in events:
+        for part in payload_events(event, block_size) if event[4] == PAYLOAD else [[event]]:
+            block += part
+            size += sum(map(len, part))
+            if size >= block_size:
+                yield block
+                block, size = [], 0
+    return block
+
+
+def inflate_rows(event: bytes) -> bytes:
+    kind = COMPRESSED_ROWS[event[4]]
+    at = 27 + (int.from_bytes(event[27:29], "little") if kind >= 30 else 0)
+    columns, at = packed_integer(event, at)
+    at += (columns + 7) // 8 * (2 if kind in (24, 31) else 1)
+    return event[:4] + bytes([kind]) + event[5:at] + inflate(event[at:-4]) + PADDING
+
+
+def inflate(data: bytes) -> bytes:
+    """MariaDB's form: a byte that says how wide the size is, the size, and a zlib stream."""
+    start = 1 + (data[0] & 7)
+    size = int.from_bytes(data[1:start], "big")
+    stream = zlib.decompressobj()
+    plain = stream.decompress(data[start:], min(size, LARGEST_EVENT) + 1)
+    if len(plain) != size or not stream.eof:
+        raise CorruptLog("a compressed event doesn't have the size that it states")
+    return plain
+
+
+def logs_cascades(rows_event: bytes, mariadb: bool) -> bool:
+    """From 9.6, MySQL logs the rows that a foreign key changes; but not for events from an older primary."""
+    return not mariadb and bool(rows_event[ROWS_FLAGS_AT] & SQL_FOREIGN_KEYS)

@@ -1,0 +1,121 @@
+"""From the bytes of a replica connection to whole, verified events. No I/O."""
+
+import struct
+
+from zlib_ng.zlib_ng import crc32  # A third of the time that zlib takes.
+
+from binsync.errors import CorruptLog
+from binsync.source.binlog.events import FORMAT, HEADER, HEARTBEATS, PADDING, ROTATE
+
+FULL_PACKET = 0xFFFFFF  # A packet of this size continues in the next.
+LONGEST_ERROR = 1024  # A packet; its message has at most 512 bytes.
+CRC_RESIDUE = 0x2144DF1C  # The CRC-32 of any bytes followed by their own CRC-32.
+ALL_INTACT = {CRC_RESIDUE}
+FORMAT_BYTE = bytes([FORMAT])
+IN_USE_FLAG_AT, HEADER_SIZE_AT = 17, 75  # Within a file's description.
+
+packet_header = struct.Struct("<HBxB").unpack_from
+
+
+class DumpEnded(Exception):
+    """The server sent an error, or the end of the stream."""
+
+    def __init__(self, code: int, text: str) -> None:
+        self.code, self.text = code, text
+
+
+class Framer:
+    def __init__(self) -> None:
+        self.unread: list[bytes] = []
+        self.lacking = 0  # Bytes that the unfinished packet still needs; until then there's no point in joining.
+        self.continued: list[bytes] = []
+        self.checksums: bool | None = None  # Each binlog file says whether it has them.
+        self.ended: DumpEnded | None = None
+
+    def feed(self, data: bytes) -> list[bytes]:
+        self.unread.append(data)
+        self.lacking -= len(data)
+        if self.lacking > 0:
+            return []
+        return self.verify(self._split(b"".join(self.unread)))
+
+    def verify(self, events: list[bytes]) -> list[bytes]:
+        # A file without checksums has one all the same on its description.
+        if events and self.checksums and events[-1][4:5] != FORMAT_BYTE and set(map(crc32, events)) == ALL_INTACT:
+            return events
+        return [self._verified(event) for event in events]
+
+    def _split(self, buffer: bytes) -> list[bytes]:
+        events: list[bytes] = []
+        append, continued = events.append, self.continued
+        at, end, self.lacking = 0, len(buffer), 0
+        last_header = end - 5
+        while at <= last_header:
+            size, large, status = packet_header(buffer, at)
+            following = at + 4 + size
+            if large or status or continued:
+                following += large << 16
+                if following <= end:
+                    self._unusual_packet(buffer, at + 4, following, events)
+                    at = end if self.ended else following  # What follows a damaged status byte would lack this event.
+                    continue
+            if following > end:
+                self.lacking = self._lacking(buffer, at, following)
+                break
+            append(buffer[at + 5 : following])
+            at = following
+        if continued and end - at == 4 and not any(buffer[at : at + 3]):  # An event that filled its last packet.
+            self._unusual_packet(buffer, end, end, events)
+            at = end
+        self.unread = [buffer[at:]] if at < end else []
+        return events
+
+    def _lacking(self, buffer: bytes, start: int, end: int) -> int:
+        """No checksum covers a packet's size, and a wrong one could have us wait for megabytes that never come."""
+        if len(buffer) < start + 5 + HEADER.size:
+            return 0
+        if not self.continued and (not buffer[start + 4] or end - start > LONGEST_ERROR):
+            stated = HEADER.unpack_from(buffer, start + 5)[3]
+            if min(stated + 1, FULL_PACKET) != end - start - 4:
+                raise CorruptLog("an event doesn't have the size of its packet")
+        return end - len(buffer)
+
+    def _unusual_packet(self, buffer: bytes, start: int, end: int, events: list[bytes]) -> None:
+        if not self.continued and buffer[start]:
+            code = int.from_bytes(buffer[start + 1 : start + 3], "little") if buffer[start] == 0xFF else 0
+            text = buffer[start + 9 : end].decode(errors="replace") if code else "the server ended the stream"
+            self.ended = DumpEnded(code, text)
+            return
+        self.continued.append(buffer[start + (not self.continued) : end])
+        if end - start < FULL_PACKET:
+            events.append(b"".join(self.continued))
+            self.continued.clear()
+
+    def _verified(self, event: bytes) -> bytes:
+        if len(event) < HEADER.size or HEADER.unpack_from(event)[3] != len(event):
+            raise CorruptLog("an event doesn't have the size that it states")
+        if event[4] == FORMAT:
+            if event[HEADER_SIZE_AT : HEADER_SIZE_AT + 1] != bytes([HEADER.size]):
+                raise CorruptLog("a binlog file's description is damaged")
+            self.checksums = event[-5] != 0 or is_intact(event[:-5] + b"\1" + event[-4:])  # That byte may be damaged.
+            if self.checksums and not is_intact(event):
+                # The checksum was taken with the flag that marks an open file cleared.
+                closed = bytes([event[IN_USE_FLAG_AT] & 0xFE])
+                return self._intact(event[:IN_USE_FLAG_AT] + closed + event[IN_USE_FLAG_AT + 1 :])
+            return event
+        if event[4] == ROTATE and not any(event[:4]):
+            # The server makes this one up between two files, and may follow the setting of either.
+            return event if is_intact(event) else event + PADDING
+        if self.checksums is None and event[4] not in HEARTBEATS:
+            raise CorruptLog("an event came before its file's description")
+        return self._intact(event) if self.checksums else event + PADDING
+
+    @staticmethod
+    def _intact(event: bytes) -> bytes:
+        if not is_intact(event):
+            raise CorruptLog(f"the checksum of the event that ends at offset {HEADER.unpack_from(event)[4]} is wrong")
+        return event
+
+
+def is_intact(event: bytes) -> bool:
+    return crc32(event) == CRC_RESIDUE

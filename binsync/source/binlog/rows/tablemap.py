@@ -1,0 +1,235 @@
+"""TABLE_MAP events: the names, types and storage of a table's columns at the time of the rows that follow."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from enum import IntEnum
+
+from binsync.errors import CorruptLog, Unfit
+from binsync.model.schema import Column, Kind, Table, TableName
+from binsync.source.binlog.rows import charsets, mariadb_types
+from binsync.source.binlog.rows.codegen import MALFORMED
+from binsync.source.binlog.rows.layout import Layout, Reader, Stored, Type
+from binsync.source.binlog.rows.numbers import decimal_width
+
+MAX_COLUMNS = 4096  # MySQL's own limit.
+NAMES_START = 8  # After the table id and the flags.
+
+INTEGER_WIDTHS = {Type.TINY: 1, Type.SHORT: 2, Type.INT24: 3, Type.LONG: 4, Type.LONGLONG: 8}
+CLOCKS = {Type.TIMESTAMP2: (Kind.TIMESTAMP, 4), Type.DATETIME2: (Kind.DATETIME, 5), Type.TIME2: (Kind.TIME, 3)}
+BLOBS = {Type.JSON: Kind.JSON, Type.GEOMETRY: Kind.GEOMETRY, Type.VECTOR: Kind.VECTOR}
+NUMBERS = (Kind.INTEGER, Kind.YEAR, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
+OLD_CLOCKS = (7, 11, 12)  # Their width depends on a precision that the map doesn't give.
+# The columns behind MySQL's functional indexes and MariaDB's long unique keys.
+HIDDEN = re.compile(r"!hidden!.*|DB_ROW_HASH_\d+", re.DOTALL)
+
+
+class Field(IntEnum):
+    """The optional metadata, which binlog_row_metadata=FULL writes."""
+
+    SIGNEDNESS = 1
+    DEFAULT_CHARSET = 2
+    COLUMN_CHARSET = 3
+    COLUMN_NAME = 4
+    SET_LABELS = 5
+    ENUM_LABELS = 6
+    PRIMARY_KEY = 8
+    PRIMARY_KEY_WITH_PREFIX = 9
+    LABEL_DEFAULT_CHARSET = 10
+    LABEL_COLUMN_CHARSET = 11
+
+
+Fields = Mapping[int, Reader]
+
+
+def table_name(body: bytes) -> TableName:
+    """`body` is the event without its header and checksum."""
+    try:
+        return _name(Reader(body, NAMES_START))
+    except MALFORMED:
+        raise CorruptLog("a table map in the binlog has no readable table name") from None
+
+
+def parse_layout(body: bytes, collations: Mapping[int, str], mariadb: bool, known: Table | None) -> Layout:
+    """`known`, the catalog's entry of today, adds only what no map says."""
+    try:
+        return _layout(Reader(body, NAMES_START), collations, mariadb, known)
+    except MALFORMED:
+        raise CorruptLog(f"the table map of {table_name(body)} in the binlog is malformed") from None
+
+
+def _name(reader: Reader) -> TableName:
+    database, table = (reader.take(reader.integer(1) + 1)[:-1].decode() for _ in range(2))
+    return TableName(database, table)
+
+
+def _layout(reader: Reader, collations: Mapping[int, str], mariadb: bool, known: Table | None) -> Layout:
+    name = _name(reader)
+    types, metadata = reader.string(), Reader(reader.string())
+    if not 0 < len(types) <= MAX_COLUMNS:
+        raise ValueError("column count")
+    nullable = reader.bits(len(types))
+    fields = {}
+    while reader:
+        field = reader.integer(1)
+        fields[field] = Reader(reader.string())
+    if Field.COLUMN_NAME not in fields:
+        raise Unfit(
+            f"the binlog has no column names for {name}, because binlog_row_metadata was not FULL when it was "
+            "written; run SET GLOBAL binlog_row_metadata = FULL and keep that in the server's configuration"
+        )
+    stored = [
+        _stored(name, fields[Field.COLUMN_NAME].string().decode(), code, bool(nullable >> index & 1), metadata)
+        for index, code in enumerate(types)
+    ]
+    if metadata or fields[Field.COLUMN_NAME]:
+        raise ValueError("more than the columns need")
+
+    columns = [each.column for each in stored]
+    _add_signs(columns, fields)
+    _add_collations(columns, fields, collations, mariadb)
+    _add_labels(columns, fields, collations)
+    today = {column.name.lower(): column for column in known.columns} if known else {}
+    stored = [
+        replace(each, column=_add_catalog(column, each.type, today.get(column.name.lower()), mariadb))
+        for each, column in zip(stored, columns, strict=True)
+    ]
+    visible = tuple(s.column for s in stored if s.column.name.lower() in today or not HIDDEN.fullmatch(s.column.name))
+    table = Table(name, visible, tuple(columns[index].name for index in _key(fields)))
+    return Layout(_add_keys(table, known), tuple(stored), mariadb)
+
+
+def _stored(table: TableName, name: str, code: int, nullable: bool, metadata: Reader) -> Stored:
+    """One column, as far as its type code and its share of the metadata tell. Text is BINARY until it has a charset."""
+    if code in OLD_CLOCKS:
+        raise Unfit(
+            f"column `{name}` of {table} has a date format from before MySQL 5.6, which the binlog doesn't describe; "
+            "rebuild the table with ALTER TABLE ... FORCE (on MariaDB, with mysql56_temporal_format = ON)"
+        )
+    if code not in Type.__members__.values():
+        raise Unfit(f"column `{name}` of {table} has a type that binsync doesn't know (code {code}); change its type")
+    type, size, scale, width, length_width = Type(code), 0, 0, 0, 0
+    if type in INTEGER_WIDTHS:
+        kind = Kind.INTEGER
+        size = width = INTEGER_WIDTHS[type]
+    elif type in CLOCKS:
+        (kind, width), scale = CLOCKS[type], _within(metadata.integer(1), 0, 6)
+        width += (scale + 1) // 2
+    elif type in (Type.FLOAT, Type.DOUBLE):
+        kind, width = (Kind.FLOAT, 4) if type is Type.FLOAT else (Kind.DOUBLE, 8)
+        _within(metadata.integer(1), width, width)
+    elif type in (Type.DATE, Type.YEAR):
+        kind, width = (Kind.DATE, 3) if type is Type.DATE else (Kind.YEAR, 1)
+    elif type is Type.NEWDECIMAL:
+        kind, size, scale = Kind.DECIMAL, _within(metadata.integer(1), 1, 65), metadata.integer(1)
+        width = decimal_width(size, _within(scale, 0, size))
+    elif type is Type.BIT:
+        kind, size = Kind.BIT, _within(metadata.integer(1) + 8 * metadata.integer(1), 1, 64)
+        width = (size + 7) // 8
+    elif type in (Type.VARCHAR, Type.VARCHAR_COMPRESSED):
+        kind, size = Kind.BINARY, metadata.integer(2)
+        length_width = 1 if size < 256 else 2
+        size -= type is Type.VARCHAR_COMPRESSED  # Its header byte.
+    elif type is Type.STRING:
+        # The first byte is the real type, with two more bits of a CHAR's length folded in.
+        first, second = metadata.take(2)
+        type = Type(first | 0x30)
+        if type is Type.STRING:
+            kind, size = Kind.BINARY, (~first & 0x30) << 4 | second
+            length_width = 1 if size < 256 else 2
+        else:
+            kind, width = {Type.ENUM: Kind.ENUM, Type.SET: Kind.SET}[type], _within(second, 1, 8)
+    elif type in (Type.ENUM, Type.SET):
+        raise ValueError("these are logged as STRING")
+    else:
+        kind, length_width = BLOBS.get(type, Kind.BINARY), _within(metadata.integer(1), 1, 4)
+        size = 256**length_width - 1 if kind is Kind.BINARY else 0
+    return Stored(Column(name, kind, nullable, size=size, scale=scale), type, width, length_width)
+
+
+def _within(number: int, lowest: int, highest: int) -> int:
+    if not lowest <= number <= highest:
+        raise ValueError("out of range")
+    return number
+
+
+def _indexes(columns: list[Column], *kinds: Kind) -> list[int]:
+    """Each optional field counts only the columns that it is about."""
+    return [index for index, column in enumerate(columns) if column.kind in kinds]
+
+
+def _add_signs(columns: list[Column], fields: Fields) -> None:
+    for position, index in enumerate(_indexes(columns, *NUMBERS)):
+        if fields[Field.SIGNEDNESS].data[position // 8] & 0x80 >> position % 8 and columns[index].kind is not Kind.YEAR:
+            columns[index] = replace(columns[index], unsigned=True)
+
+
+def _add_collations(columns: list[Column], fields: Fields, collations: Mapping[int, str], mariadb: bool) -> None:
+    indexes = _indexes(columns, Kind.BINARY, Kind.GEOMETRY if mariadb else Kind.VECTOR)
+    for index, collation in _collations(indexes, fields, Field.DEFAULT_CHARSET, Field.COLUMN_CHARSET, collations):
+        if columns[index].kind is Kind.BINARY and collation != "binary":
+            columns[index] = replace(columns[index], kind=Kind.TEXT, collation=collation)
+
+
+def _add_labels(columns: list[Column], fields: Fields, collations: Mapping[int, str]) -> None:
+    indexes = _indexes(columns, Kind.ENUM, Kind.SET)
+    for index, collation in _collations(
+        indexes, fields, Field.LABEL_DEFAULT_CHARSET, Field.LABEL_COLUMN_CHARSET, collations
+    ):
+        reader = fields[Field.ENUM_LABELS if columns[index].kind is Kind.ENUM else Field.SET_LABELS]
+        labels = [reader.string() for _ in range(reader.packed())]
+        decode = charsets.text_decoder(collation)
+        columns[index] = replace(
+            columns[index], collation=collation, labels=tuple(map(decode, labels)) if decode else ()
+        )
+
+
+def _collations(
+    indexes: list[int], fields: Fields, with_default: Field, each: Field, names: Mapping[int, str]
+) -> Iterator[tuple[int, str]]:
+    """The server writes whichever is shorter: a default with its exceptions, or one id for each column."""
+    if with_default in fields:
+        reader = fields[with_default]
+        ids = [reader.packed()] * len(indexes)
+        while reader:
+            position = reader.packed()
+            ids[position] = reader.packed()
+    else:
+        ids = [fields[each].packed() for _ in indexes]
+    return zip(indexes, (names.get(id, f"unknown_{id}") for id in ids), strict=True)
+
+
+def _key(fields: Fields) -> Iterator[int]:
+    reader = fields.get(Field.PRIMARY_KEY) or fields.get(Field.PRIMARY_KEY_WITH_PREFIX)
+    while reader:
+        yield reader.packed()
+        if Field.PRIMARY_KEY not in fields:
+            reader.packed()
+
+
+def _add_catalog(column: Column, type: Type, today: Column | None, mariadb: bool) -> Column:
+    if today and mariadb:
+        column = mariadb_types.as_declared(column, type, today)
+    if not today or (today.kind, today.size) != (column.kind, column.size):
+        return column
+    # Text is decoded by its sql_type, so that must not be carried back to a time when the column was a CHAR.
+    if today.sql_type in mariadb_types.PRINTED_TYPES and column.sql_type != today.sql_type:
+        return column
+    scale = today.scale if column.kind in (Kind.FLOAT, Kind.DOUBLE) else column.scale
+    declared = replace(column, sql_type=today.sql_type, scale=scale, zerofill=today.zerofill)
+    return replace(declared, srid=today.srid, generated=today.generated, zoned=today.zoned)
+
+
+def _add_keys(table: Table, known: Table | None) -> Table:
+    """A map names only the key that the engine treats as primary, which a unique key with a prefix never is."""
+    own = (table.key,) if table.key else ()
+    if not known:
+        return replace(table, unique_keys=own)
+    present = {column.name for column in table.columns}
+    required = {column.name for column in table.columns if not column.nullable}
+    return replace(
+        table,
+        key=table.key or (known.key if required.issuperset(known.key) else ()),
+        unique_keys=tuple(dict.fromkeys([*own, *filter(present.issuperset, known.unique_keys)])),
+        foreign_keys=tuple(key for key in known.foreign_keys if present.issuperset(key.columns)),
+    )

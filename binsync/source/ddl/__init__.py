@@ -1,0 +1,1 @@
+"""What a logged statement may have done to tables."""

@@ -1,0 +1,48 @@
+"""Whether a server's history continues a checkpoint. No I/O."""
+
+from enum import Enum, auto
+
+from binsync.model.checkpoint import Checkpoint, LogFile
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.server import replicated
+
+
+class Verdict(Enum):
+    CONTINUES = auto()
+    UNPROVEN = auto()  # It has the checkpoint's transactions, but perhaps not all that were sent after them.
+    BEHIND = auto()  # A replica that may yet catch up.
+    DIVERGED = auto()  # It was promoted without transactions that the sink has.
+    PURGED = auto()
+    UNRELATED = auto()
+
+
+def applied(checkpoint: Checkpoint) -> GtidSet:
+    return GtidSet.parse(checkpoint.position.gtids) | GtidSet.parse(checkpoint.position.partial)
+
+
+def judge(checkpoint: Checkpoint, server: str, executed: GtidSet, read_only: bool, atomic_sink: bool) -> Verdict:
+    ours, is_same = applied(checkpoint), server == checkpoint.server
+    if is_same and executed.covers(ours):
+        return Verdict.CONTINUES
+    if not (executed.is_related(ours) or checkpoint.server in executed.spans):
+        return Verdict.UNRELATED
+    ours |= GtidSet.parse(checkpoint.read_at)
+    if executed.covers(ours):
+        # Another server may cut a transaction into other events, so part of one can't be resumed there.
+        is_proven = (atomic_sink or checkpoint.settled) and not checkpoint.position.partial
+        return Verdict.CONTINUES if is_proven else Verdict.UNPROVEN
+    if read_only and ours.covers(replicated(executed, server)):
+        return Verdict.BEHIND
+    # The same server with less history was reset or restored: only a person knows whether its data is wanted.
+    return Verdict.UNRELATED if is_same else Verdict.DIVERGED
+
+
+def judge_file(stored: LogFile, nearest: LogFile, read_only: bool) -> Verdict:
+    """A server that was reset or restored soon has the same GTIDs again, for other transactions. Its files tell."""
+    if nearest.number > stored.number:
+        # The checkpoint may stand at the very end of its file. Any further gap leaves nothing to know the server by.
+        return Verdict.CONTINUES if nearest.number == stored.number + 1 else Verdict.PURGED
+    if (nearest.number, nearest.created) != (stored.number, stored.created):
+        return Verdict.UNRELATED
+    # A replica that lost the end of its log fetches the same transactions again.
+    return Verdict.CONTINUES if nearest.size >= stored.size or read_only else Verdict.UNRELATED

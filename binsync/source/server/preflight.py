@@ -1,0 +1,194 @@
+"""The server settings and grants that binsync needs, each with its fix: SQL to paste, or a line for my.cnf.
+
+Nothing here changes the server or reads a row.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pymysql.constants import ER
+
+from binsync.errors import Problem
+from binsync.model.schema import TableName
+from binsync.source.server import rds
+from binsync.source.server.session import MysqlError, Session, quote_name
+
+# For binlog_row_metadata, and MariaDB's full_collation_name.
+OLDEST = {"MySQL": (8, 0), "MariaDB": (10, 11)}
+SETTINGS = {
+    "binlog_format": ("ROW", "the binlog may hold statements in place of rows"),
+    "binlog_row_image": ("FULL", "the binlog leaves columns out of rows"),
+    "binlog_row_metadata": ("FULL", "the binlog doesn't name its columns"),
+    "enforce_gtid_consistency": ("ON", "the server can't use GTIDs"),
+}
+ADVICE = {
+    "binlog_format": "Open connections keep the old value until they reconnect.",
+    "binlog_row_image": "Open connections keep the old value until they reconnect.",
+    "enforce_gtid_consistency": "Set it to WARN first to see in the error log which statements it would refuse.",
+}
+GTID_MODES = ("OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE", "ON")
+VARIABLES = (
+    *SETTINGS,
+    *rds.VARIABLES,
+    "log_bin",
+    "gtid_mode",
+    "log_replica_updates",
+    "log_slave_updates",
+    "gtid_slave_pos",
+    "read_only",
+    "wsrep_on",
+)
+DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
+ABSENT = (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)
+
+
+def server_problems(session: Session) -> list[Problem]:
+    """In the order in which the fixes must be applied."""
+    product = "MariaDB" if session.mariadb else "MySQL"
+    if release(session) < OLDEST[product]:
+        major, minor = OLDEST[product]
+        found = [(f"version {session.version} is too old", f"upgrade to {product} {major}.{minor} or later")]
+    else:
+        found = [*setting_faults(session), *grant_faults(session)]
+    return [Problem(str(session.address), cause, fix) for cause, fix in found]
+
+
+def table_problems(session: Session, name: TableName) -> list[Problem]:
+    found = [*filter_faults(session, name.database), *select_faults(session, name)]
+    return [Problem(str(session.address), cause, fix) for cause, fix in found]
+
+
+def setting_faults(session: Session) -> Iterator[tuple[str, str]]:
+    variables = dict(session.query("SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", [VARIABLES]))
+    if variables["log_bin"] != "ON":
+        fix = rds.rds_fix(variables, "log_bin", "ON") or restart_with("log_bin = binlog", "skip-log-bin")
+        yield "log_bin is OFF, so there is no binlog", fix
+    for name, (needed, harm) in SETTINGS.items():
+        if variables.get(name, needed) != needed:  # MariaDB has no enforce_gtid_consistency.
+            lines = [f"SET {'GLOBAL' if session.mariadb else 'PERSIST'} {name} = '{needed}';"]
+            if session.mariadb:
+                lines.append(f"-- To keep it after a restart, add `{name} = {needed}` under [mysqld] in my.cnf.")
+            if name in ADVICE:
+                lines.append(f"-- {ADVICE[name]}")
+            yield f"{name} is {variables[name]}, so {harm}", rds.rds_fix(variables, name, needed) or script(lines)
+    if (mode := variables.get("gtid_mode", "ON")) != "ON":
+        fix = rds.rds_fix(variables, "gtid_mode", "ON") or gtid_steps(mode)
+        yield f"gtid_mode is {mode}, so binsync can't keep its position", fix
+    updates = "log_replica_updates" if "log_replica_updates" in variables else "log_slave_updates"
+    if variables[updates] != "ON" and is_replica(session, variables):
+        cause = f"{updates} is OFF, so this replica's binlog lacks the changes that it replicates"
+        yield cause, restart_with(f"{updates} = ON")
+
+
+def gtid_steps(mode: str) -> str:
+    """The server takes only one step at a time."""
+    return script(
+        [
+            "-- Finish each step on the primary and all its replicas before the next.",
+            *(f"SET GLOBAL gtid_mode = '{step}';" for step in GTID_MODES[GTID_MODES.index(mode) + 1 : -1]),
+            "SHOW STATUS LIKE 'Ongoing_anonymous_transaction_count';",
+            "-- Go on once that is 0 and the replicas have caught up.",
+            "SET PERSIST gtid_mode = 'ON';",
+        ]
+    )
+
+
+def is_replica(session: Session, variables: dict[str, str]) -> bool:
+    if variables.get("wsrep_on") == "ON":  # A Galera node, which applies the other nodes' writes.
+        return True
+    if not session.mariadb:
+        return bool(rows_if_allowed(session, spelled(session, "SHOW REPLICA STATUS", "SHOW SLAVE STATUS")))
+    # MariaDB's SHOW SLAVE STATUS needs one more grant. A position alone proves nothing, as it outlives a promotion.
+    ((_, running),) = session.query("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+    return running != "0" or (bool(variables["gtid_slave_pos"]) and variables["read_only"] != "OFF")
+
+
+def grant_faults(session: Session) -> Iterator[tuple[str, str]]:
+    held = {"REPLICATION SLAVE": may_replicate(session), "REPLICATION CLIENT": binlog_status(session) is not None}
+    if missing := [privilege for privilege in held if not held[privilege]]:
+        user = account(session)
+        yield f"the account {user} lacks {' and '.join(missing)}", f"GRANT {', '.join(missing)} ON *.* TO {user};"
+
+
+def may_replicate(session: Session) -> bool:
+    if not session.mariadb:
+        return rows_if_allowed(session, spelled(session, "SHOW REPLICAS", "SHOW SLAVE HOSTS")) is not None
+    # On MariaDB no query needs this privilege. The list covers the active roles and PUBLIC.
+    granted = re.compile(r"GRANT [A-Z_, ]*\b(ALL PRIVILEGES|REPLICATION SLAVE)(, [A-Z_, ]+)? ON \*\.\* ")
+    return any(granted.match(grant) for (grant,) in session.query("SHOW GRANTS"))
+
+
+def filter_faults(session: Session, database: str) -> Iterator[tuple[str, str]]:
+    status = binlog_status(session)
+    if not status or not any(status[0][2:4]):  # Without the grant or a binlog, server_problems has the cause.
+        return
+    only, ignored = status[0][2:4]
+    fold = str.lower if session.value("SELECT @@lower_case_table_names") else str
+    listed = fold(f",{database},") in fold(f",{only or ignored},")  # With both, the server heeds binlog_do_db alone.
+    if only and not listed:
+        yield f"binlog_do_db keeps database `{database}` out of the binlog", restart_with(f"binlog_do_db = {database}")
+    elif not only and listed:
+        yield (
+            f"binlog_ignore_db keeps database `{database}` out of the binlog",
+            f"remove `binlog_ignore_db = {database}` from my.cnf, and restart the server",
+        )
+
+
+def select_faults(session: Session, name: TableName) -> Iterator[tuple[str, str]]:
+    table = quote_name(*name)
+    # On MySQL, `*` passes over an invisible column that isn't granted, while SHOW CREATE TABLE needs the whole table.
+    queries = (f"SELECT * FROM {table} LIMIT 0", f"SHOW CREATE TABLE {table}")
+    try:
+        allowed = all(rows_if_allowed(session, query) is not None for query in queries)
+    except MysqlError as error:
+        if error.code in ABSENT:
+            return
+        raise
+    if not allowed and not is_view(session, name):
+        user = account(session)
+        yield f"the account {user} lacks SELECT on the whole of {name}", f"GRANT SELECT ON {table} TO {user};"
+
+
+def is_view(session: Session, name: TableName) -> bool:
+    """Its definition takes a further grant, which wouldn't make it of any use."""
+    query = "SELECT table_type FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
+    return session.query(query, name) == (("VIEW",),)
+
+
+def binlog_status(session: Session) -> tuple[tuple[Any, ...], ...] | None:
+    return rows_if_allowed(session, spelled(session, "SHOW BINARY LOG STATUS", "SHOW MASTER STATUS"))
+
+
+def rows_if_allowed(session: Session, sql: str) -> tuple[tuple[Any, ...], ...] | None:
+    try:
+        return session.query(sql)
+    except MysqlError as error:
+        if error.code in DENIED:
+            return None
+        raise
+
+
+def spelled(session: Session, new: str, old: str) -> str:
+    """MySQL 8.2 and 8.3 know both spellings of each statement used here."""
+    return old if session.mariadb or release(session) < (8, 2) else new
+
+
+def release(session: Session) -> tuple[int, ...]:
+    """MariaDB 10 greets a client with "5.5.5-" before its real version."""
+    return tuple(map(int, re.findall("[0-9]+", session.version.removeprefix("5.5.5-"))[:2]))
+
+
+def account(session: Session) -> str:
+    user, _, host = session.value("SELECT CURRENT_USER()").rpartition("@")
+    return f"{quote_name(user)}@{quote_name(host)}"
+
+
+def restart_with(line: str, replaced: str = "") -> str:
+    removal = f", remove any {replaced}" if replaced else ""
+    return f"add `{line}` under [mysqld] in my.cnf{removal}, and restart the server"
+
+
+def script(lines: list[str]) -> str:
+    """Indented to stand under the first line of a printed fix."""
+    return "\n       ".join(lines)

@@ -1,0 +1,95 @@
+"""A MySQL replica that applications read from: how far it has got."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+
+from pymysql.constants import ER
+
+from binsync.errors import Outage
+from binsync.net.addresses import MysqlAddress
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.server import SILENCE_SECONDS, Server, identify, is_same_server
+from binsync.source.server.session import MysqlError, Session
+
+STALL_SECONDS = 10
+POLL_SECONDS = 0.01
+TURNED_AWAY = (
+    *(ER.CON_COUNT_ERROR, ER.TOO_MANY_USER_CONNECTIONS, ER.USER_LIMIT_REACHED),
+    *(ER.HOST_IS_BLOCKED, ER.HOST_NOT_PRIVILEGED),
+)
+
+
+class ReplicaDown(Outage):
+    """It can't be asked, so it serves no application either, so far as we can tell."""
+
+
+class Replica:
+    def __init__(self, address: MysqlAddress, timeout: float = SILENCE_SECONDS) -> None:
+        with unanswered():
+            self.session = Session(address, timeout)
+            self.id = identify(self.session)
+        self.visible = self.applied()
+
+    def is_server(self, server: Server) -> bool:
+        return self.id == server.id and is_same_server(server.session, self.session)
+
+    def applied(self) -> GtidSet:
+        """MariaDB's replicas move this position after the commit, and keep it without a binlog of their own."""
+        variable = "gtid_slave_pos" if self.session.mariadb else "gtid_executed"
+        with unanswered():
+            return GtidSet.parse(self.session.value(f"SELECT @@global.{variable}"))
+
+    def lacks(self, gtids: GtidSet) -> int:
+        if not self.session.mariadb:
+            return self.visible.missing(gtids)
+        # Its position is one GTID a domain. If ours is below the highest, the replica has it once it is beyond that.
+        reached, highest = self.visible.domain_ends(), gtids.highest()
+        return sum(
+            max(highest[domain] + (end[0] < highest[domain]) - reached.get(domain, (0, ""))[0], 0)
+            for domain, end in gtids.domain_ends().items()
+            if reached.get(domain) != end
+        )
+
+    def is_level_with(self, source: Server) -> bool:
+        """Whether it stands where MariaDB does now. Then it lacks nothing, whichever way the numbers have gone."""
+        if not self.session.mariadb:
+            return False
+        ends, applied = source.executed().domain_ends(), self.applied()
+        if is_level := ends.items() <= applied.domain_ends().items():
+            self.visible = applied
+        return is_level
+
+    def await_visible(self, gtids: GtidSet, source: Server, stop: threading.Event) -> None:
+        """For as long as it makes progress: a replica may lag by hours."""
+        moved_at = time.monotonic()
+        while self.lacks(gtids) and not self.is_level_with(source):
+            self._wait_a_moment(gtids)
+            before, self.visible = self.visible, self.applied()
+            if self.visible != before:
+                moved_at = time.monotonic()
+            if (behind := self.lacks(gtids)) and (stop.is_set() or time.monotonic() - moved_at > STALL_SECONDS):
+                raise Outage(f"the replica, {self.session.address}, has yet to apply {behind:,} transactions")
+
+    def _wait_a_moment(self, gtids: GtidSet) -> None:
+        function, wanted = "WAIT_FOR_EXECUTED_GTID_SET", str(gtids)
+        if self.session.mariadb:  # It takes one GTID for each domain.
+            if any(number < gtids.highest()[domain] for domain, (number, _) in gtids.domain_ends().items()):
+                time.sleep(POLL_SECONDS)  # The function compares only numbers, and would return at once.
+            function, wanted = "MASTER_GTID_WAIT", ",".join(f"{o}-{n}" for n, o in gtids.domain_ends().values())
+        with unanswered():
+            self.session.query(f"SELECT {function}(%s, 1)", [wanted])
+
+    def close(self) -> None:
+        self.session.close()
+
+
+@contextlib.contextmanager
+def unanswered() -> Iterator[None]:
+    """A server that refuses our login, or has no connection to spare, is alive."""
+    try:
+        yield
+    except Outage as error:
+        is_alive = error.is_misconfigured or (isinstance(error, MysqlError) and error.code in TURNED_AWAY)
+        raise (error if is_alive else ReplicaDown(f"the replica, {error}")) from None

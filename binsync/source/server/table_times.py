@@ -1,0 +1,57 @@
+"""When tables were made and last written, by the catalog. Writes that bypass the binlog still show there."""
+
+from collections.abc import Collection, Iterable
+
+from pymysql.constants import ER
+
+from binsync.config.tables import TablePattern
+from binsync.model.schema import TableName
+from binsync.source.server.session import MysqlError, Session, quote_name
+
+PATIENCE_MS = 20
+BUSY = (3024, 1969, ER.LOCK_WAIT_TIMEOUT, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)  # The first two: out of time.
+BASE_TABLES = "information_schema.tables WHERE table_type = 'BASE TABLE'"
+
+
+def created(session: Session, names: Collection[TableName], patterns: Iterable[TablePattern]) -> dict[TableName, int]:
+    """Of these tables, those that fit the patterns, and perhaps some more."""
+    conditions = [("table_schema IN %s AND table_name IN %s", by_part(names))] if names else []
+    conditions += [("table_schema LIKE %s AND table_name LIKE %s", [like(p.database), like(p.table)]) for p in patterns]
+    query = f"SELECT table_schema, table_name, UNIX_TIMESTAMP(create_time) FROM {BASE_TABLES} AND "
+    rows = (row for condition, arguments in conditions for row in session.query(query + condition, arguments))
+    return {TableName(database, table): int(moment or 0) for database, table, moment in rows}
+
+
+def last_written(session: Session, names: Collection[TableName]) -> dict[TableName, int]:
+    """The server forgets a write when it restarts, and then gives the time of making."""
+    hint = "" if session.mariadb else "/*+ SET_VAR(information_schema_stats_expiry = 0) */"
+    rows = session.query(
+        f"SELECT {hint} table_schema, table_name, UNIX_TIMESTAMP(COALESCE(update_time, create_time)) "
+        f"FROM {BASE_TABLES} AND table_schema IN %s AND table_name IN %s",
+        by_part(names),
+    )
+    return {TableName(database, table): int(moment or 0) for database, table, moment in rows}
+
+
+def by_part(names: Iterable[TableName]) -> list[object]:
+    return [sorted(set(part)) for part in zip(*names, strict=True)]
+
+
+def like(texts: tuple[str, ...]) -> str:
+    """An underscore fits itself too, and so can stand for anything that is special here."""
+    return "%".join("".join("_" if c in "%\\" or c > "\uffff" else c for c in text) for text in texts)
+
+
+def is_locked(session: Session, name: TableName) -> bool:
+    """Whether a read would have to wait, as under LOCK TABLES. Asking takes a moment at most."""
+    if session.mariadb:
+        select = f"SET STATEMENT max_statement_time = {PATIENCE_MS / 1000} FOR SELECT"
+    else:
+        select = f"SELECT /*+ MAX_EXECUTION_TIME({PATIENCE_MS}) */"
+    try:
+        session.query(f"{select} 1 FROM {quote_name(*name)} LIMIT 0")
+    except MysqlError as error:
+        if error.code not in BUSY:
+            raise
+        return True
+    return False

@@ -1,0 +1,71 @@
+"""Times as a MySQL server tells them, so that none is ever compared with this machine's clock."""
+
+import contextlib
+import time
+from dataclasses import dataclass
+
+from binsync.model.checkpoint import Position
+from binsync.source.binlog.client import HEARTBEAT_SECONDS, Binlog
+from binsync.source.binlog.events import GTID
+from binsync.source.server.preflight import DENIED, spelled
+from binsync.source.server.server import SILENCE_SECONDS, Server
+from binsync.source.server.session import MysqlError
+
+COMMIT_TIME_AT, COMMIT_TIME_SIZE = 61, 7
+ORIGINAL_FOLLOWS = 1 << 55
+DAY = 86400
+
+
+def commit_time(gtid_event: bytes) -> float:
+    """On the server that first committed it. MariaDB's and tagged GTIDs give only when the last statement began."""
+    times = gtid_event[COMMIT_TIME_AT:-4] if gtid_event[4] == GTID else b""
+    immediate, original = (int.from_bytes(times[at : at + COMMIT_TIME_SIZE], "little") for at in (0, COMMIT_TIME_SIZE))
+    microseconds = (original or immediate - ORIGINAL_FOLLOWS) if immediate & ORIGINAL_FOLLOWS else immediate
+    return microseconds / 1e6 or int.from_bytes(gtid_event[:4], "little")
+
+
+def next_commit_time(server: Server, gtids: str) -> float | None:
+    """Of the first transaction after these. The server scans a binlog file to find it, so ask seldom."""
+    deadline = time.monotonic() + SILENCE_SECONDS
+    with contextlib.closing(Binlog(server, Position(gtids=gtids))) as binlog:
+        while time.monotonic() < deadline:
+            binlog.read(HEARTBEAT_SECONDS)
+            begun = [*(event for _, event in binlog.transactions.taken_ends), binlog.transactions.open]
+            if event := next(filter(None, begun), None):
+                return commit_time(event)
+    return None
+
+
+@dataclass(frozen=True)
+class Clock:
+    now: float
+    retention: float | None  # Seconds for which the binlog is kept; None if it doesn't expire.
+    delay: float | None  # Behind its own primary; None for a replica that has stopped replicating.
+
+
+def read_clock(server: Server) -> Clock:
+    delay = replication_delay(server)
+    names = "binlog_expire_logs_seconds", "binlog_expire_logs_auto_purge", "expire_logs_days"
+    settings = dict(server.session.query("SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", [names]))
+    seconds, purges, days = map(settings.get, names)
+    retention = 0 if purges == "OFF" else float(seconds or 0) or DAY * float(days or 0)
+    return Clock(float(server.session.value("SELECT UNIX_TIMESTAMP(NOW(6))")), retention or None, delay)
+
+
+def replication_delay(server: Server) -> float | None:
+    """The server's own figure, which allows for the difference between its clock and its primary's."""
+    session = server.session
+    question = spelled(session, "SHOW REPLICA STATUS", "SHOW SLAVE STATUS")
+    try:
+        with session.errors(), session.connection.cursor() as cursor:
+            cursor.execute("SHOW ALL SLAVES STATUS" if session.mariadb else question)
+            places = [at for at, column in enumerate(cursor.description) if column[0].startswith("Seconds_Behind_")]
+            delays = [channel[at] for channel in cursor.fetchall() for at in places]
+    except MysqlError as error:
+        if error.code in DENIED:  # MariaDB wants the SLAVE MONITOR grant, which binsync doesn't insist on.
+            return 0
+        raise
+    known = [float(delay) for delay in delays if delay is not None]
+    # A promoted replica may keep its stopped channel.
+    is_stopped = delays and not known and session.value("SELECT @@global.read_only") not in (0, "OFF")
+    return None if is_stopped else max(known, default=0)

@@ -1,0 +1,156 @@
+"""From the rows of a SELECT, in the text protocol, to the values that the binlog gives for the same rows.
+
+PyMySQL's own framing and parsing are several times slower, and give other forms.
+"""
+
+import contextlib
+import functools
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from io import BufferedReader
+
+from pymysql.err import raise_mysql_exception
+
+from binsync.model.schema import Column, Kind
+from binsync.model.values import InvalidDate, Row
+from binsync.source.binlog.framing import FULL_PACKET
+from binsync.source.binlog.rows import geometry, json_text, numbers, temporal
+from binsync.source.binlog.rows.codegen import Memo, Program, indent
+from binsync.source.binlog.rows.layout import Reader
+from binsync.source.server.session import Session, quote_name
+
+NULL, EOF, ERROR, EOF_SIZE = 251, 254, 255, 9
+BLOCK_BYTES = 64 << 10
+HEADER_SIZE = 4
+RAW = "data[start:at]"
+TEXT = f"{RAW}.decode('utf-8', 'replace')"
+DATES = Memo[bytes, str](lambda raw: temporal.checked_date(raw.decode()), temporal.DAYS_KEPT)
+
+header = struct.Struct("<I").unpack_from  # A packet's size, and in the top byte its number.
+
+
+def select(session: Session, sql: str, columns: tuple[Column, ...]) -> list[Row]:
+    """For a query that gives few rows."""
+    with packets(session, sql) as blocks:
+        return [row for block in blocks for row in map(row_parser(columns), block)]
+
+
+@contextlib.contextmanager
+def packets(session: Session, sql: str) -> Iterator[Iterator[list[bytes]]]:
+    """The rows of a query, in blocks as they arrive. Those left unread are dropped, since a server can't be stopped."""
+    connection = session.connection
+    with session.errors():
+        connection.query(sql, unbuffered=True)
+        # PyMySQL has read the column definitions, and must not look for the rows afterwards.
+        connection._result.unbuffered_active = False  # type: ignore[attr-defined]
+        unread = blocks_of(connection._rfile)  # type: ignore[attr-defined]
+        try:
+            yield unread
+        finally:
+            for _ in unread:
+                pass
+
+
+def blocks_of(file: BufferedReader) -> Iterator[list[bytes]]:
+    """Nothing follows the packet that ends the rows, so only a block's last can be that one."""
+    while True:
+        buffer, rows, at = file.read1(BLOCK_BYTES), [], 0
+        end = len(buffer)
+        last_header = end - HEADER_SIZE
+        while at <= last_header:
+            start = at + HEADER_SIZE
+            following = start + (header(buffer, at)[0] & FULL_PACKET)
+            if following > end:
+                break
+            rows.append(buffer[start:following])
+            at = following
+        if at < end or not rows:
+            rows.append(_whole_row(buffer[at:], file))
+        if rows[-1][0] == ERROR:
+            raise_mysql_exception(rows[-1])
+        if rows[-1][0] == EOF and len(rows[-1]) < EOF_SIZE:
+            yield rows[:-1]
+            return
+        yield rows
+
+
+def _whole_row(begun: bytes, file: BufferedReader) -> bytes:
+    """A row of 16 MB or more goes on until a packet that isn't full, which may be empty."""
+    parts: list[bytes] = []
+    while not parts or len(parts[-1]) == FULL_PACKET:
+        begun = _completed(begun, HEADER_SIZE, file)
+        parts.append(_completed(begun[HEADER_SIZE:], header(begun)[0] & FULL_PACKET, file))
+        begun = b""
+    return b"".join(parts)
+
+
+def _completed(begun: bytes, size: int, file: BufferedReader) -> bytes:
+    data = begun + file.read(max(0, size - len(begun)))
+    if len(data) < size:
+        raise ConnectionError("the connection was lost during a query")
+    return data
+
+
+def selected(column: Column) -> str:
+    """SQL that gives the column with nothing rounded or padded."""
+    name = quote_name(column.name)
+    if column.kind in (Kind.FLOAT, Kind.DOUBLE):
+        return f"{name} * 1e0"
+    if column.kind in (Kind.BIT, Kind.YEAR) or (column.kind is Kind.DECIMAL and column.unsigned):
+        return f"{name} + 0"
+    return name
+
+
+def zone_inputs(columns: Iterable[Column]) -> list[str]:
+    """To select last. With them the server computes a virtual column, where an index would give the writer's value."""
+    return [quote_name(name) for column in columns if column.zoned for name in column.zoned.inputs]
+
+
+@functools.lru_cache(maxsize=256)
+def row_parser(columns: tuple[Column, ...]) -> Callable[[bytes], Row]:
+    """Reads a row that starts with `selected` of each column."""
+    program, lines = Program(), ["at = 0"]
+    for index, column in enumerate(columns):
+        assign = f"value{index} = {_expression(program, column)}"
+        lines += [
+            f"if (length := data[at]) < {NULL}:",
+            *indent(["start = at + 1", "at = start + length", assign]),
+            f"elif length == {NULL}:",
+            *indent(["at += 1", f"value{index} = None"]),
+            "else:",
+            *indent([f"start, at = {program.constant(_long_value)}(data, at)", assign]),
+        ]
+    return program.function("data", [*lines, f"return ({''.join(f'value{n}, ' for n in range(len(columns)))})"])
+
+
+def _long_value(data: bytes, at: int) -> tuple[int, int]:
+    reader = Reader(data, at)
+    length = reader.packed()
+    return reader.at, reader.at + length
+
+
+def _expression(program: Program, column: Column) -> str:
+    match column.kind:
+        case Kind.INTEGER | Kind.BIT | Kind.YEAR:
+            return f"int({RAW})"
+        case Kind.FLOAT:
+            return f"{program.constant(numbers.shortest_float)}(float({RAW}))"
+        case Kind.DOUBLE:
+            return f"float({RAW})"
+        case Kind.BINARY:
+            return RAW
+        case Kind.SET:  # An empty label can't be told from none, so the binlog's decoder drops it too.
+            return f"[*filter(None, {TEXT}.split(','))]"
+        case Kind.DATE:
+            return f"{program.constant(DATES)}[{RAW}]"
+        case Kind.DATETIME | Kind.TIMESTAMP:
+            text = f"{RAW}.decode().replace(' ', 'T')" + (" + 'Z'" if column.kind is Kind.TIMESTAMP else "")
+            invalid, dates = program.constant(InvalidDate), program.constant(DATES)
+            return f"{invalid}({text}) if type({dates}[data[start:start + 10]]) is {invalid} else {text}"
+        case Kind.JSON:
+            return f"{program.constant(json_text.parse)}({RAW})"
+        case Kind.GEOMETRY:
+            return f"{program.constant(geometry.geojson)}({RAW})"
+        case Kind.VECTOR:
+            return f"{program.constant(numbers.vector)}({RAW})"
+    return TEXT
