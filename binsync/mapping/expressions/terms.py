@@ -1,6 +1,6 @@
 """A parsed expression (Node) and a compiled one (Term).
 
-A term's values have the forms of `model/values.py`, except that a DECIMAL is a Decimal and a FLOAT is widened to 64 bits.
+A term's values have the forms of `values.py`, except that a DECIMAL is a Decimal and a FLOAT is widened to 64 bits.
 """
 
 from collections.abc import Callable, Sequence

@@ -11,9 +11,9 @@ from tests.agent import documents, keys
 from tests.chaos.stage import Copy
 from tests.conftest import Database
 from tests.engine.oracle import cache, cached, invalidation, mirror, reconciled, scaled, through
-from tests.engine.test_failover import VERSION
 from tests.faults import Proxy, eventually, in_background
 from tests.scenes import INDEX, PAGES, STRING, assert_index_is_right, count, fill, fill_many, neighbour, rule, truth
+from tests.source.server.test_failover import VERSION
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from binsync.cli.listening import open_listener
 from binsync.errors import BinsyncError, ConfigError
 from binsync.sandbox.server import HOST, ReservedPort
 from tests.agent import kill
+from tests.engine.monitoring.probes import Probed
 from tests.faults import Proxy, eventually
-from tests.monitoring.probes import Probed
 from tests.scenes import STRING, fill, lane_pids, rule
 
 

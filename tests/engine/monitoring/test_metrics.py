@@ -9,11 +9,11 @@ import pytest
 
 from binsync.admin.status import lane_status
 from binsync.config.loading import load
+from tests.engine.monitoring.probes import Probed
 from tests.faults import eventually
-from tests.monitoring.probes import Probed
 from tests.scenes import STRING, fill, rule
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 ALERTS, DASHBOARD = ROOT / "deploy/prometheus-alerts.yaml", ROOT / "deploy/grafana-dashboard.json"
 
 

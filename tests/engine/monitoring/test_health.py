@@ -20,8 +20,8 @@ from binsync.model.checkpoint import Lease
 from binsync.sandbox.server import HOST
 from binsync.sinks.opensearch.client import REQUEST_TIMEOUT
 from binsync.source.server.session import QUERY_TIMEOUT, Session
+from tests.engine.monitoring.probes import Probed
 from tests.faults import Proxy, eventually
-from tests.monitoring.probes import Probed
 from tests.scenes import fill, rule
 
 HANGS = """

@@ -16,7 +16,7 @@ from tests.engine.oracle import (
     reconciled,
     selected,
 )
-from tests.source.test_values import CASES
+from tests.source.binlog.test_values import CASES
 
 BOOKS = """
     CREATE TABLE book (id INT PRIMARY KEY, isbn VARCHAR(9) UNIQUE, state VARCHAR(9), copies INT, secret INT);

@@ -12,8 +12,8 @@ from binsync.model.checkpoint import Checkpoint, Lease, Position
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.server import HOST
 from binsync.source.server.server import Server
+from tests.engine.monitoring.probes import Probed
 from tests.faults import Proxy, eventually
-from tests.monitoring.probes import Probed
 from tests.scenes import STRING, fill, rule
 
 HOUR = 3600

@@ -9,8 +9,8 @@ from binsync.source.server.failover import Verdict, judge, judge_file
 from binsync.source.server.gtid import GtidSet
 from tests.agent import keys
 from tests.conftest import Database
-from tests.engine.test_failover import VERSION, causes, configure, reset_binlog, values
 from tests.faults import eventually
+from tests.source.server.test_failover import VERSION, causes, configure, reset_binlog, values
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(20)); INSERT INTO t VALUES (1, 'a'), (2, 'a')"
 A, B = "aaaaaaaa-0000-0000-0000-000000000000", "bbbbbbbb-0000-0000-0000-000000000000"
