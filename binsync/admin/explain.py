@@ -70,7 +70,7 @@ def compare_with_sink(report: RowReport, plan: Plan, rule: str) -> None:
         contents, expectation = open_contents(sink, plan, {}), Expectation(plan)
         report.notes += contents.limits([rule])
         writes = {entry.entry: entry.expected for entry in report.entries}
-        expectation.census.recount(writes)  # Other rows may give its members.
+        expectation.member_resolver.recount(writes)  # Other rows may give its members.
         for entry in report.entries:
             entry.expected = entry.expected if entry.index else writes[entry.entry]
             look_up(entry, contents, expectation)

@@ -8,12 +8,12 @@ from binsync.admin.rule_status import RuleStatus, rule_statuses
 from binsync.config.lanes import lane_rules, source_of
 from binsync.config.model import Config, IndexOutput
 from binsync.engine.monitoring.counters import Letters
-from binsync.engine.monitoring.lag import Gauge, Lag, duration
+from binsync.engine.monitoring.lag import Lag, LagProbe, duration
 from binsync.engine.runtime.catch_up import Goal, describe_jobs, refused_switches
 from binsync.engine.runtime.lease import RECENT_SECONDS, RENEW_SECONDS, is_dead, is_recent
 from binsync.errors import Outage
 from binsync.model.checkpoint import Checkpoint, Lease
-from binsync.sinks.protocol import Footprint, Footprints, Record, Sink
+from binsync.sinks.protocol import OwnedByRule, OwnedKeys, Record, Sink
 from binsync.sinks.registry import open_sink
 from binsync.source.server.gtid import GtidSet
 
@@ -60,7 +60,7 @@ class Observer:
 
     def __init__(self, config: Config, lane: str) -> None:
         self.config, self.lane = config, lane
-        self.gauge, self.letters = Gauge(source_of(config, lane).addresses), Letters(lane_rules(config, lane))
+        self.lag_probe, self.letters = LagProbe(source_of(config, lane).addresses), Letters(lane_rules(config, lane))
         self.sink: Sink | None = None
         self.record = Record()
         self.renewed_at: float | None = None  # When we last saw the lease change, by our monotonic clock.
@@ -77,15 +77,15 @@ class Observer:
         except Outage as error:
             self._close_sink()
             status = LaneStatus(self.lane, "unreachable", str(error))
-            return with_lag(status, self.gauge.measure(self._checkpoint)) if self.record.checkpoint else status
-        lag = self.gauge.measure(self._checkpoint) if self.record.checkpoint else Lag()
+            return with_lag(status, self.lag_probe.measure(self._checkpoint)) if self.record.checkpoint else status
+        lag = self.lag_probe.measure(self._checkpoint) if self.record.checkpoint else Lag()
         checkpoint, lease = self.record.checkpoint, self.record.lease
         if not checkpoint or not lease:
             return LaneStatus(self.lane, "not started", (lease and lease.waiting) or "`binsync run`")
         return self._describe(checkpoint, lease, lag, obstacles + refused_switches(checkpoint))
 
     def close(self) -> None:
-        self.gauge.close()
+        self.lag_probe.close()
         self._close_sink()
 
     def _close_sink(self) -> None:
@@ -149,11 +149,11 @@ def lateness(lag: Lag) -> str:
     return f"it is {lag.transactions:,} transactions behind" if lag.transactions else ""
 
 
-def footprints(config: Config, lane: str, checkpoint: Checkpoint | None) -> Footprints:
+def footprints(config: Config, lane: str, checkpoint: Checkpoint | None) -> OwnedByRule:
     """So far as they are known without the source."""
     stored = checkpoint.rules if checkpoint else {}
     return {
-        name: Footprint(
+        name: OwnedKeys(
             mirrored=stored[name].mirrored if name in stored else (),
             indices={each.index: {} for each in rule.to if each.sink == lane and isinstance(each, IndexOutput)},
         )

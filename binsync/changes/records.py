@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from binsync.changes.blocks import End
-from binsync.changes.tables import Reader, Tables
+from binsync.changes.tables import TableDecoder, Tables
 from binsync.model.schema import TableName
 from binsync.source.binlog import events, rows
 from binsync.source.binlog.events import TABLE_ID_AND_FLAGS
@@ -59,7 +59,7 @@ class Translator:
                 if table_map != last_map:
                     last_map, layout = table_map, table_map[TABLE_ID_AND_FLAGS:]
                     reader = readers[layout] if layout in readers else self.tables.reader(table_map)
-                if type(reader) is not Reader:
+                if type(reader) is not TableDecoder:
                     if reader:
                         self._rows_changed([rows.table_name(table_map)], str(reader))
                     continue

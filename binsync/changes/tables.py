@@ -30,7 +30,7 @@ class Cascade:
 
 
 @dataclass(frozen=True, slots=True)
-class Reader:
+class TableDecoder:
     table: str
     is_wanted: bool  # Otherwise it is read only for its cascades.
     decode: Callable[[Iterable[bytes]], list[Change]]
@@ -50,7 +50,7 @@ class Reader:
 class Tables:
     def __init__(self, log: Log, patterns: Sequence[TablePattern], readable: bool) -> None:
         self.log, self.patterns, self.readable = log, patterns, readable
-        self.readers: dict[bytes, Reader | str | None] = {}  # A text says why the rows can't be read.
+        self.readers: dict[bytes, TableDecoder | str | None] = {}  # A text says why the rows can't be read.
         self.keys: dict[str, tuple[str, ...]] = {}
         self.children: Mapping[TableName, Sequence[TableName]] | None = None
         self.definition = functools.lru_cache(MAPS_KEPT)(log.table)
@@ -64,11 +64,11 @@ class Tables:
         self.definition.cache_clear()
         self.children = None
 
-    def reader(self, table_map: bytes) -> Reader | str | None:
+    def reader(self, table_map: bytes) -> TableDecoder | str | None:
         if len(self.readers) >= MAPS_KEPT:
             self.readers.clear()
         name = rows.table_name(table_map)
-        reader: Reader | str | None
+        reader: TableDecoder | str | None
         try:
             reader = self._reader(name, table_map) if self.affected(name) else None
         except Unfit as error:
@@ -95,7 +95,7 @@ class Tables:
                 continue
         return CascadeGraph(filter(None, tables))
 
-    def _reader(self, name: TableName, table_map: bytes) -> Reader:
+    def _reader(self, name: TableName, table_map: bytes) -> TableDecoder:
         log, is_wanted, graph = self.log, self.wants(name), self._graph(name)
         # Only MariaDB has types that its table maps don't tell.
         layout = rows.parse_layout(
@@ -112,7 +112,7 @@ class Tables:
         columns = [each for each in layout.table.columns if is_wanted or each.name.lower() in referenced]
         places = {column.name.lower(): place for place, column in enumerate(columns)}
         self.keys[str(name)] = layout.table.key
-        return Reader(
+        return TableDecoder(
             table=str(name),
             is_wanted=is_wanted,
             decode=rows.decoder(layout, [column.name for column in columns], len(columns), shares=not self.readable),

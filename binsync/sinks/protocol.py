@@ -44,7 +44,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Footprint:
+class OwnedKeys:
     """The part of the sink that a rule owns."""
 
     mirrored: Sequence[str] = ()  # Regular expressions for keys.
@@ -58,7 +58,7 @@ class Footprint:
     field_names: frozenset[str] = frozenset()  # Of its documents; none if a transform decides them.
 
 
-Footprints = Mapping[str, Footprint]
+OwnedByRule = Mapping[str, OwnedKeys]
 
 
 @dataclass(frozen=True)
@@ -109,19 +109,19 @@ class Sink(Protocol):
     def problems(self) -> list[tuple[str, str]]:
         """Causes and fixes, for `check`."""
 
-    def obstacles(self, footprints: Footprints) -> list[tuple[str, str]]:
+    def obstacles(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
         """Likewise, of what would stop writes for now."""
 
-    def misfits(self, footprints: Footprints) -> list[tuple[str, str]]:
+    def misfits(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
         """Likewise, of what the config asks and the server would refuse."""
 
-    def foreign(self, footprints: Footprints, checkpoint: Checkpoint | None) -> dict[str, str]:
+    def foreign(self, footprints: OwnedByRule, checkpoint: Checkpoint | None) -> dict[str, str]:
         """For each rule that would overwrite what this lane didn't make, what that is."""
 
     def is_damaged(self, checkpoint: Checkpoint) -> bool:
         """Whether data was deleted or restored apart from the checkpoint."""
 
-    def open(self, footprints: Footprints, checkpoint: Checkpoint) -> set[str]:
+    def open(self, footprints: OwnedByRule, checkpoint: Checkpoint) -> set[str]:
         """Shut former leaders out, and make what is missing. Returns the rules whose data can't be trusted."""
 
     def write(self, batch: Batch, commit: Commit) -> None: ...
@@ -132,13 +132,13 @@ class Sink(Protocol):
     def taken(self, target: str, addresses: Sequence[Address], job: Reconcile | None) -> list[Address]:
         """Those that hold an entry, apart from any that the job has yet to write again."""
 
-    def prepare(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def prepare(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         """One short step before the copy; true after the last. It adds to the job the rules that must share it."""
 
-    def sweep(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def sweep(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         """One short step of removing what the job didn't write; true after the last."""
 
-    def referrers(self, footprints: Footprints, tokens: Sequence[str], before: int) -> list[Referrer]:
+    def referrers(self, footprints: OwnedByRule, tokens: Sequence[str], before: int) -> list[Referrer]:
         """Some of the documents, from before that epoch, that hold one of the tokens."""
 
     def can_roll_back(self, checkpoint: Checkpoint, index: str) -> bool: ...

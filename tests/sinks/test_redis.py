@@ -4,7 +4,7 @@ from binsync.errors import Outage
 from binsync.model.batch import KEYSPACE, Batch
 from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile
 from binsync.sandbox import RedisServer
-from binsync.sinks.protocol import Commit, Footprint, StateChanged
+from binsync.sinks.protocol import Commit, OwnedKeys, StateChanged
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.sink import Redis
 from tests.agent import keys
@@ -70,7 +70,7 @@ def test_errors_quote_neither_a_key_nor_a_password(limited_url):
 def test_a_scan_that_spans_a_restart_begins_again():
     with RedisServer() as server:
         server.client.mset({f"t:{id}": "{}" for id in range(5000)})
-        sink, footprints = leader(server.url), {"t": Footprint(mirrored=["t:[0-9]+"])}
+        sink, footprints = leader(server.url), {"t": OwnedKeys(mirrored=["t:[0-9]+"])}
         job = Reconcile(causes={"t": Cause(serial=1, reason="")}, epoch=1)
         checkpoint = Checkpoint(server="s", position=Position())
         sink.open(footprints, checkpoint)

@@ -6,7 +6,7 @@ from binsync.mapping.index_definition import STAMP_MAPPING
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile, RuleState
 from binsync.sinks.opensearch.sink import OpenSearch
-from binsync.sinks.protocol import Commit, Footprint
+from binsync.sinks.protocol import Commit, OwnedKeys
 
 
 class Writer:
@@ -14,7 +14,7 @@ class Writer:
         self.sink = OpenSearch(url, "shop", lane)
         fields = {"v": {"type": "keyword"}, **(properties or {}), "_binsync": STAMP_MAPPING}
         definition = {"settings": settings or {}, "mappings": {"properties": fields, **mappings}}
-        self.footprints = {"t": Footprint(indices={"t": definition})}
+        self.footprints = {"t": OwnedKeys(indices={"t": definition})}
         record = self.sink.state.load()
         rules = {"t": RuleState(definition="d")}
         self.checkpoint = record.checkpoint or Checkpoint(server="s", position=Position(), rules=rules)

@@ -7,7 +7,7 @@ import structlog
 
 from binsync.engine.jobs import job_queue
 from binsync.engine.jobs.restores import loading_rules
-from binsync.engine.jobs.snapshot_window import Reader
+from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.jobs.throttle import Pace
 from binsync.engine.plan.ownership import footprint, rule_states
 from binsync.engine.plan.plan import Plan
@@ -16,7 +16,7 @@ from binsync.engine.runtime.catch_up import refused_switches
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint, Reconcile
 from binsync.model.schema import TableName
-from binsync.sinks.protocol import Footprints
+from binsync.sinks.protocol import OwnedByRule
 from binsync.source.snapshot.chunks import estimate_rows
 
 SHORTEST_REST, LONGEST_REST = 0.2, 60
@@ -24,7 +24,7 @@ SHORTEST_REST, LONGEST_REST = 0.2, 60
 log = structlog.get_logger()
 
 
-def footprints(plan: Plan, checkpoint: Checkpoint) -> Footprints:
+def footprints(plan: Plan, checkpoint: Checkpoint) -> OwnedByRule:
     """A paused rule keeps its data, so only its cached keys are swept."""
     stored = {rule: checkpoint.rules[rule] for rule in plan.bindings}
     return {
@@ -34,11 +34,11 @@ def footprints(plan: Plan, checkpoint: Checkpoint) -> Footprints:
 
 
 class Reconciler:
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self.outbox = reader, reader.outbox
-        self.checkpoint, self.sink = reader.outbox.checkpoint, reader.outbox.sink
-        self.footprints: Footprints = {}
-        self.pace = Pace(reader.plan.config.source.backfill_rows_per_second, self.sink.batch_entries)
+    def __init__(self, window: SnapshotWindow) -> None:
+        self.window, self.outbox = window, window.outbox
+        self.checkpoint, self.sink = window.outbox.checkpoint, window.outbox.sink
+        self.footprints: OwnedByRule = {}
+        self.pace = Pace(window.plan.config.source.backfill_rows_per_second, self.sink.batch_entries)
         self.started_at = time.monotonic()
         self.rests_until: dict[str, float] = {}
 
@@ -62,16 +62,16 @@ class Reconciler:
         checkpoint, now = self.checkpoint, time.monotonic()
         ready = [rule for rule in checkpoint.due if rule in self.footprints and self.rests_until.get(rule, 0) <= now]
         if checkpoint.restored:
-            loading = loading_rules(self.reader.plan, checkpoint)
+            loading = loading_rules(self.window.plan, checkpoint)
             ready = [rule for rule in ready if rule not in loading]
         if not ready:
             return False
         # Where a row gives up an entry, only a copy of the other rules can tell whether one of theirs gives it too.
-        for rule in sorted(self.reader.plan.conflicts.with_rivals(ready).difference(ready)):
+        for rule in sorted(self.window.plan.conflicts.with_rivals(ready).difference(ready)):
             serial = min(checkpoint.due[each].serial for each in ready)
             job_queue.require_reconcile(checkpoint, [rule], "it shares entries", spares_cache=True, serial=serial)
             ready.append(rule)
-        epoch = self.reader.stamp.epoch = self.outbox.advance_clock(leap=True)
+        epoch = self.window.stamp.epoch = self.outbox.advance_clock(leap=True)
         checkpoint.reconcile = Reconcile(causes={rule: checkpoint.due.pop(rule) for rule in ready}, epoch=epoch)
         self.started_at = now
         for rule, cause in checkpoint.reconcile.causes.items():
@@ -83,7 +83,7 @@ class Reconciler:
             self.outbox.drain()
         if not self.sink.prepare(job, self.footprints, self.checkpoint):
             return
-        plan = self.reader.plan
+        plan = self.window.plan
         copied = [binding for rule in job.causes for binding in plan.bindings[rule] if binding.documents]
         copied = [] if self.checkpoint.starved else copied
         job.phase, job.tables = "copy", [(binding.name, *binding.table.name) for binding in copied]
@@ -93,14 +93,14 @@ class Reconciler:
     def _copy(self, job: Reconcile) -> None:
         rule, *name = job.tables[0]
         table = TableName(*name)
-        if table not in self.reader.plan.tables:  # It was dropped, which has made the rule due again.
+        if table not in self.window.plan.tables:  # It was dropped, which has made the rule due again.
             job.tables, job.after = job.tables[1:], None
             return
-        projection, batch, started = self.reader.projection(table, rule), Batch(), time.monotonic()
-        chunk = self.reader.read(projection, job.after, self.pace.chunk_rows)
+        projection, batch, started = self.window.projection(table, rule), Batch(), time.monotonic()
+        chunk = self.window.read(projection, job.after, self.pace.chunk_rows)
         self.pace.note(len(chunk.rows), started, time.monotonic() - started)
         projection.copy(chunk.rows, batch)
-        self.reader.census.keep_highest(projection, chunk.rows, batch)
+        self.window.member_resolver.keep_highest(projection, chunk.rows, batch)
         count, following = len(chunk.rows), chunk.next
 
         def advance() -> None:
@@ -110,19 +110,19 @@ class Reconciler:
                 "copying", rule=rule, rows=job.copied, of=max(job.estimate, job.copied) if job.tables else job.copied
             )
 
-        self.reader.hold(batch, advance)
+        self.window.hold(batch, advance)
 
     def _sweep(self, job: Reconcile) -> None:
         checkpoint = self.checkpoint
         self.outbox.drain()
         if job.phase != "sweep":
-            streams.retry_refused(self.reader.plan, job.causes, self.outbox)
+            streams.retry_refused(self.window.plan, job.causes, self.outbox)
             self.sink.state.forget_letters(job.causes, before=job.epoch)
             job.phase = "sweep"
         if not self.sink.sweep(job, self.footprints, checkpoint):
             return
         checkpoint.reconcile = None
-        now, today = time.monotonic(), rule_states(self.reader.plan)
+        now, today = time.monotonic(), rule_states(self.window.plan)
         for rule in job.causes:
             if rule not in checkpoint.due and not (checkpoint.starved or today[rule].paused):
                 lasting = checkpoint.rules[rule].model_dump(include={"kept", "may_fail"})
@@ -130,7 +130,7 @@ class Reconciler:
                 checkpoint.confirmed[:] = [other for other in checkpoint.confirmed if other != rule]
             # A rule with ever new causes gets at most half of the time.
             self.rests_until[rule] = now + min(max(now - self.started_at, SHORTEST_REST), LONGEST_REST)
-        self.footprints = footprints(self.reader.plan, checkpoint)
+        self.footprints = footprints(self.window.plan, checkpoint)
         self.outbox.drain()
         for cause in refused_switches(checkpoint):
             log.error("not switched", cause=cause)

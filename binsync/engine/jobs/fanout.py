@@ -7,7 +7,7 @@ A read may be ahead of the stream; the events in between then lead to the same d
 from collections.abc import Sequence
 
 from binsync.engine.jobs import job_queue
-from binsync.engine.jobs.snapshot_window import Reader
+from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.mapping.joins.watches import BY_KEY
 from binsync.model.batch import Batch, Lookup
 from binsync.model.checkpoint import Fanout
@@ -22,8 +22,8 @@ READS_BY_KEY = 4  # Large documents take several reads; what these leave becomes
 
 
 class Rebuilder:
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self.outbox, self.checkpoint = reader, reader.outbox, reader.outbox.checkpoint
+    def __init__(self, window: SnapshotWindow) -> None:
+        self.window, self.outbox, self.checkpoint = window, window.outbox, window.outbox.checkpoint
 
     def resolve(self, batch: Batch) -> None:
         """Turn the batch's dirty marks into writes. The changes behind them must be visible."""
@@ -64,13 +64,13 @@ class Rebuilder:
         """Returns where to go on, if there is more."""
         if (condition := self._condition(lookup, keys)) is None:
             return None  # The rule or its tables have changed, which has made it due.
-        projection = self.reader.projection(lookup.table, lookup.rule)
-        chunk = self.reader.read(projection, after, limit, condition=condition)
+        projection = self.window.projection(lookup.table, lookup.rule)
+        chunk = self.window.read(projection, after, limit, condition=condition)
         projection.refresh(chunk.rows, batch)
         return chunk.next
 
     def _condition(self, lookup: Lookup, keys: Sequence[Key]) -> str | None:
-        plan = self.reader.plan
+        plan = self.window.plan
         if not any(each.name == lookup.rule and each.joins for each in plan.bindings_on(lookup.table)):
             return None
         watch = plan.lookups.get(lookup._replace(path=lookup.path.removesuffix(BY_KEY)))

@@ -5,7 +5,7 @@ from binsync.engine.jobs import job_queue
 from binsync.engine.plan.plan import Plan
 from binsync.engine.safeguards.identity import addresses, rules_digest
 from binsync.model.checkpoint import Cause, Checkpoint, Request
-from binsync.sinks.protocol import Footprints, Sink
+from binsync.sinks.protocol import OwnedByRule, Sink
 
 
 def addressed(request: Request, config: Config, lane: str) -> Request:
@@ -18,7 +18,7 @@ def requests_for(plan: Plan, sink: Sink) -> list[Request]:
     return [each for each in requests if each.definitions in ("", rules_digest(plan.config, plan.lane))]
 
 
-def accept(request: Request, checkpoint: Checkpoint, footprints: Footprints) -> None:
+def accept(request: Request, checkpoint: Checkpoint, footprints: OwnedByRule) -> None:
     if request.action == "retry":
         serial = checkpoint.retry.serial if checkpoint.retry else checkpoint.next_serial()
         checkpoint.retry = Cause(serial=serial, reason="dlq retry")

@@ -47,7 +47,7 @@ def is_optimize(text: str) -> bool:
 
 
 class RestoreWatch:
-    """The loop's thread owns it. The lookout's thread calls `peek`, so that the loop asks only when there is news.
+    """The loop's thread owns it. The failover watch's thread calls `peek`, so the loop asks only when there is news.
 
     `logged` holds the restored tables of which the binlog has shown a row; the follower adds to it.
     """

@@ -15,7 +15,7 @@ from binsync.model.batch import Batch
 from binsync.source.server.gtid import GtidSet
 
 
-class Reader:
+class SnapshotWindow:
     def __init__(self, plan: Plan, outbox: Outbox, stamp: Stamp) -> None:
         self.outbox, self.stamp = outbox, stamp
         self.read_at = GtidSet()
@@ -26,7 +26,7 @@ class Reader:
         """What is held was read with the old columns, so it is read again."""
         self.plan, self.outbox.held = plan, None
         self.expectation = Expectation(plan, self.stamp)
-        self.tables, self.census = self.expectation.tables, self.expectation.census
+        self.tables, self.member_resolver = self.expectation.tables, self.expectation.member_resolver
         self.projection, self.read = self.tables.projection, self.tables.read
 
     def hold(self, batch: Batch, then: Callable[[], None]) -> None:

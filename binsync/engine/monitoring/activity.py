@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Literal
 
-from binsync.engine.monitoring.counters import Letters, Tally
+from binsync.engine.monitoring.counters import Counters, Letters
 from binsync.engine.pipeline.writer import Outbox
 from binsync.model.checkpoint import Checkpoint, Lease
 from binsync.sinks.protocol import State
@@ -20,7 +20,7 @@ class Activity:
         self.role: Role = "starting"
         self.is_waiting = False
         self.turns = self.outages = self.writes_at_outage = 0
-        self.tally, self.letters = Tally(), Letters(rules)
+        self.counters, self.letters = Counters(), Letters(rules)
         self.count_at = 0.0
         self.counted_for: object = None  # Dead letters change only with a save.
         self.lease: Lease | None = None
@@ -31,7 +31,7 @@ class Activity:
     def begin_waiting(self) -> None:
         """One outage is many attempts."""
         self.outages += not self.is_waiting
-        self.is_waiting, self.writes_at_outage = True, self.tally.writes
+        self.is_waiting, self.writes_at_outage = True, self.counters.writes
 
     def stand_by(self, is_waiting: bool = False) -> None:
         """Dead letters are the leader's to count."""
@@ -53,7 +53,7 @@ class Activity:
             self.letters.count(state)
             self.counted_for, self.count_at = saved, time.monotonic() + COUNT_SECONDS
         # A sink that refuses writes still lets an attempt begin, and may take a while to say no.
-        is_doubtful = self.outbox and self.outbox.flying and self.tally.writes == self.writes_at_outage
+        is_doubtful = self.outbox and self.outbox.flying and self.counters.writes == self.writes_at_outage
         self.is_waiting &= seconds_led < RECOVERY_SECONDS or bool(is_doubtful)
 
     def saved(self) -> Checkpoint | None:

@@ -19,7 +19,7 @@ Decoder = Callable[[Iterable[bytes]], list[Change]]
 Phase = Literal["due", "prepare", "queued", "copy", "sweep"]
 
 
-class Tally:
+class Counters:
     """Since the process began. Another thread may read it."""
 
     def __init__(self) -> None:

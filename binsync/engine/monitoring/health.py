@@ -36,7 +36,7 @@ class Vitals:
 
 
 @dataclass
-class Chart:
+class LaneHealth:
     """What the supervisor knows of one lane."""
 
     vitals: Vitals = field(default_factory=lambda: Vitals("starting"))

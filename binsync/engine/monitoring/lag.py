@@ -39,7 +39,7 @@ class Lag:
         )
 
 
-class Gauge:
+class LagProbe:
     """Measures one lane again and again, over one connection."""
 
     def __init__(self, addresses: Sequence[MysqlAddress]) -> None:

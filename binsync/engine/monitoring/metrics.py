@@ -1,4 +1,4 @@
-"""The lanes' charts in Prometheus's format. A figure that isn't known has no sample."""
+"""The lanes' health in Prometheus's format. A figure that isn't known has no sample."""
 
 import importlib.metadata
 from collections.abc import Callable, Iterator, Mapping
@@ -9,7 +9,7 @@ from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from binsync.engine.monitoring.health import Chart, LaneState, RuleVitals, Vitals
+from binsync.engine.monitoring.health import LaneHealth, LaneState, RuleVitals, Vitals
 
 Figure = float | None
 Key = TypeVar("Key", bound=tuple[str, ...])  # The values of a sample's labels.
@@ -36,25 +36,25 @@ OF_RULES: dict[str, tuple[str, Callable[[RuleVitals], Figure]]] = {
     "rule_backfill_rows": ("Rows copied so far.", lambda rule: rule.share.rows if rule.share else 0),
     "rule_backfill_estimated_rows": ("Rows to copy in all.", lambda rule: rule.share.estimate if rule.share else 0),
 }
-OF_CHARTS: dict[str, tuple[str, Callable[[Chart, float], Figure]]] = {
-    "stuck": ("1 if the lane makes no progress, and waits for no server.", Chart.is_stuck),
-    "ready": ("1 if this process leads the lane, or could take it over.", Chart.is_ready),
-    "restarts_total": ("Times that the lane's process was started again.", lambda chart, _: max(chart.starts - 1, 0)),
+OF_CHARTS: dict[str, tuple[str, Callable[[LaneHealth, float], Figure]]] = {
+    "stuck": ("1 if the lane makes no progress, and waits for no server.", LaneHealth.is_stuck),
+    "ready": ("1 if this process leads the lane, or could take it over.", LaneHealth.is_ready),
+    "restarts_total": ("Times that the lane's process was started again.", lambda health, _: max(health.starts - 1, 0)),
 }
 VERSION = importlib.metadata.version("binsync")
 
 
 class Scrape(Collector):
-    def __init__(self, deployment: str, charts: Mapping[str, Chart], now: float) -> None:
-        self.deployment, self.charts, self.now = deployment, charts, now
+    def __init__(self, deployment: str, healths: Mapping[str, LaneHealth], now: float) -> None:
+        self.deployment, self.healths, self.now = deployment, healths, now
 
     def collect(self) -> Iterator[Metric]:
-        lanes = {lane: chart.known(self.now) for lane, chart in self.charts.items()}
+        lanes = {lane: health.known(self.now) for lane, health in self.healths.items()}
         yield self._family("info", "Always 1.", {(VERSION,): 1}, "version")
         states = {(lane, state): each.state == state for lane, each in lanes.items() for state in get_args(LaneState)}
         yield self._family("state", "1 for the state that the lane is in.", states, "lane", "state")
         for name, (text, of_chart) in OF_CHARTS.items():
-            figures = {(lane,): of_chart(chart, self.now) for lane, chart in self.charts.items()}
+            figures = {(lane,): of_chart(health, self.now) for lane, health in self.healths.items()}
             yield self._family(name, text, figures, "lane")
         for name, (text, of_lane) in OF_LANES.items():
             yield self._family(name, text, {(lane,): of_lane(each) for lane, each in lanes.items()}, "lane")
@@ -75,8 +75,8 @@ class Scrape(Collector):
         """The supervisor's under the usual names, and each lane's with a prefix."""
         yield from ProcessCollector(registry=None).collect()
         found: dict[tuple[str, str], dict[tuple[str], Figure]] = {}
-        for lane, chart in self.charts.items():
-            for family in ProcessCollector(pid=partial(str, chart.pid), registry=None).collect() if chart.pid else ():
+        for lane, health in self.healths.items():
+            for family in ProcessCollector(pid=partial(str, health.pid), registry=None).collect() if health.pid else ():
                 for sample in family.samples:
                     found.setdefault((sample.name, family.documentation), {})[lane,] = sample.value
         for (name, text), figures in found.items():

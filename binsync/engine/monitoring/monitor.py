@@ -10,8 +10,8 @@ import structlog
 from binsync.engine.monitoring.activity import Activity
 from binsync.engine.monitoring.counters import shares
 from binsync.engine.monitoring.health import LaneState, RuleVitals, Vitals
-from binsync.engine.monitoring.lag import Gauge, Lag
-from binsync.engine.monitoring.watchdog import Pulse
+from binsync.engine.monitoring.lag import Lag, LagProbe
+from binsync.engine.monitoring.watchdog import Watchdog
 from binsync.model.checkpoint import Checkpoint, Rates
 from binsync.net.addresses import MysqlAddress
 
@@ -25,8 +25,8 @@ log = structlog.get_logger()
 
 class Monitor:
     def __init__(self, activity: Activity, addresses: Sequence[MysqlAddress], send: Callable[[Vitals], None]) -> None:
-        self.activity, self.gauge, self.send = activity, Gauge(addresses), send
-        self.pulse = Pulse(time.monotonic())
+        self.activity, self.lag_probe, self.send = activity, LagProbe(addresses), send
+        self.watchdog = Watchdog(time.monotonic())
         self.lag = Lag()
         self.reaches_source: bool | None = None
         self.reports: deque[tuple[float, Vitals]] = deque(maxlen=REPORTS_IN_A_RATE)
@@ -38,8 +38,8 @@ class Monitor:
     def _measure(self) -> None:
         warn_at = 0.0
         while True:
-            self.lag = self.gauge.measure(self.activity.saved)
-            self.reaches_source = self.gauge.server is not None
+            self.lag = self.lag_probe.measure(self.activity.saved)
+            self.reaches_source = self.lag_probe.server is not None
             if (cause := self.lag.warning()) and time.monotonic() >= warn_at and self.activity.role != "standby":
                 log.warning("the binlog may expire", cause=cause)
                 warn_at = time.monotonic() + REPEAT_WARNING
@@ -58,17 +58,17 @@ class Monitor:
 
     def _vitals(self, now: float) -> Vitals:
         activity = self.activity
-        checkpoint, tally, letters = activity.saved(), activity.tally, activity.letters
-        rows, parts = tally.rows(), shares(checkpoint) if checkpoint else {}
+        checkpoint, counters, letters = activity.saved(), activity.counters, activity.letters
+        rows, parts = counters.rows(), shares(checkpoint) if checkpoint else {}
         paused = {name for name, rule in checkpoint.rules.items() if rule.paused} if checkpoint else set()
         return Vitals(
             state=state_of(activity, checkpoint),
-            is_stuck=self.pulse.is_stuck(activity.turns, now),
+            is_stuck=self.watchdog.is_stuck(activity.turns, now),
             reaches_source=self.reaches_source,
             is_starved=bool(checkpoint and checkpoint.starved),
             outages=activity.outages,
-            writes=tally.writes,
-            copied=tally.copied,
+            writes=counters.writes,
+            copied=counters.copied,
             dead_letters=letters.total,
             lag=self.lag,
             rules={

@@ -6,19 +6,19 @@ from http import HTTPStatus
 
 from prometheus_client import generate_latest
 
-from binsync.engine.monitoring.health import Chart
+from binsync.engine.monitoring.health import LaneHealth
 from binsync.engine.monitoring.metrics import Scrape
 
 
-def page(deployment: str, charts: Mapping[str, Chart], path: str) -> tuple[HTTPStatus, bytes]:
+def page(deployment: str, healths: Mapping[str, LaneHealth], path: str) -> tuple[HTTPStatus, bytes]:
     now = time.monotonic()
     if path == "/metrics":
-        return HTTPStatus.OK, generate_latest(Scrape(deployment, charts, now))
+        return HTTPStatus.OK, generate_latest(Scrape(deployment, healths, now))
     if path == "/healthz":
-        is_well = not any(chart.is_stuck(now) for chart in charts.values())
+        is_well = not any(health.is_stuck(now) for health in healths.values())
     elif path == "/readyz":
-        is_well = all(chart.is_ready(now) for chart in charts.values())
+        is_well = all(health.is_ready(now) for health in healths.values())
     else:
         return HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n"
-    lines = "".join(f"{lane}: {chart.describe(now)}\n" for lane, chart in charts.items())
+    lines = "".join(f"{lane}: {health.describe(now)}\n" for lane, health in healths.items())
     return HTTPStatus.OK if is_well else HTTPStatus.SERVICE_UNAVAILABLE, lines.encode()

@@ -18,7 +18,7 @@ CLIENTS = ("binsync.source.", "binsync.sinks.")
 
 
 @dataclass
-class Pulse:
+class Watchdog:
     moved_at: float
     turns: int = 0
     calls: frozenset[FrameType] = frozenset()

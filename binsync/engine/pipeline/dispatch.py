@@ -74,7 +74,7 @@ class Follower:
         try:
             if plan.graph.below(name) or any(rule in plan.bindings for rule in plan.rules_using(name)):
                 route = Route(table_map, name, plan, self.stamp, self.checkpoint)
-                route.decode = self.outbox.tally.counting(route.decode, plan.rules_using(name))
+                route.decode = self.outbox.counters.counting(route.decode, plan.rules_using(name))
         except Unfit as error:
             gap = Gap(f"rows of {name} were logged in a form that doesn't fit: {error}", frozenset([table_map]))
             self.routes[table_map[TABLE_ID_AND_FLAGS:]] = gap

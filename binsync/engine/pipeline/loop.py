@@ -13,7 +13,7 @@ from binsync.engine.jobs.fanout import Rebuilder
 from binsync.engine.jobs.repairs import Repairer
 from binsync.engine.jobs.requests import accept, requests_for
 from binsync.engine.jobs.restores import RestoreWatch
-from binsync.engine.jobs.snapshot_window import Reader
+from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.monitoring.activity import Activity
 from binsync.engine.monitoring.counters import note_shares
 from binsync.engine.pipeline.dispatch import Follower
@@ -22,8 +22,8 @@ from binsync.engine.pipeline.writer import Outbox
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.engine.redis import streams
-from binsync.engine.redis.housekeeper import Upkeep
-from binsync.engine.runtime.lease import Tenure
+from binsync.engine.redis.housekeeper import Housekeeper
+from binsync.engine.runtime.lease import HeldLease
 from binsync.engine.safeguards.harms import mass_deletes
 from binsync.engine.safeguards.holds import FailureWatch, current_holds
 from binsync.errors import Outage
@@ -33,7 +33,7 @@ from binsync.model.checkpoint import Checkpoint
 from binsync.sinks.keystore import evicts_any_key
 from binsync.sinks.protocol import Sink
 from binsync.source.binlog.client import Binlog
-from binsync.source.server.failover_watch import Lookout
+from binsync.source.server.failover_watch import FailoverWatch
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import Server
 
@@ -55,21 +55,24 @@ class Moved(Outage):
         self.server = server
 
 
-class Stream:
+class Loop:
     def __init__(
-        self, plan: Plan, server: Server, sink: Sink, checkpoint: Checkpoint, tenure: Tenure, activity: Activity
+        self, plan: Plan, server: Server, sink: Sink, checkpoint: Checkpoint, held_lease: HeldLease, activity: Activity
     ) -> None:
-        self.plan, self.server, self.sink, self.checkpoint, self.tenure = plan, server, sink, checkpoint, tenure
+        self.plan, self.server, self.sink, self.checkpoint, self.held_lease = plan, server, sink, checkpoint, held_lease
         self.outbox = outbox = Outbox(sink, server, checkpoint)
-        self.activity, outbox.tally = activity, activity.tally
+        self.activity, outbox.counters = activity, activity.counters
         stamp = Stamp(plan.config.name, checkpoint.epoch)
-        self.follower, self.reader = Follower(plan, outbox, stamp, self._schema_changed), Reader(plan, outbox, stamp)
-        self.reconciler, self.repairer = Reconciler(self.reader), Repairer(self.reader)
-        self.rebuilder = Rebuilder(self.reader)
+        self.follower, self.window = (
+            Follower(plan, outbox, stamp, self._schema_changed),
+            SnapshotWindow(plan, outbox, stamp),
+        )
+        self.reconciler, self.repairer = Reconciler(self.window), Repairer(self.window)
+        self.rebuilder = Rebuilder(self.window)
         outbox.resolve = self.rebuilder.resolve
-        self.upkeep = Upkeep(self.reader)
-        self.shared_entries = SharedEntries(self.reader)
-        outbox.complete, outbox.vet = self._complete, FailureWatch(self.reader).vet
+        self.housekeeper = Housekeeper(self.window)
+        self.shared_entries = SharedEntries(self.window)
+        outbox.complete, outbox.vet = self._complete, FailureWatch(self.window).vet
         self.restores = RestoreWatch(plan, checkpoint, self.follower.logged, self._restored, self._would_lose_most)
         # Jobs raise the clock. Until the stream is past all that a former leader may have sent, that could put
         # an older value over a newer.
@@ -94,13 +97,13 @@ class Stream:
         addresses = source_of(self.plan.config, self.plan.lane).addresses
         with contextlib.ExitStack() as stack:
             self.binlog = stack.enter_context(contextlib.closing(Binlog(self.server, self.checkpoint.position)))
-            self.lookout = Lookout(addresses, self.server.id, self._progress, self.restores.peek)
-            stack.callback(self.lookout.stopped.set)
+            self.failover_watch = FailoverWatch(addresses, self.server.id, self._progress, self.restores.peek)
+            stack.callback(self.failover_watch.stopped.set)
             self.binlog.first_file()
             self.outbox.binlog = self.binlog
             log.info("following", source=str(self.server.session.address), gtids=self.checkpoint.position.gtids)
             self.activity.role, self.began_at = "leader", time.monotonic()
-            self.upkeep.step()
+            self.housekeeper.step()
             busy, accounted = True, GtidSet() if self.restores.doubtful else self.passed
             while not is_done(self.checkpoint, accounted):
                 busy = self._turn(0 if busy else self._patience())
@@ -119,7 +122,7 @@ class Stream:
     def _complete(self, batch: Batch) -> None:
         if self.plan.conflicts.shapes:
             self.shared_entries.settle(batch)
-        self.upkeep.complete(batch)
+        self.housekeeper.complete(batch)
 
     def _patience(self) -> float:
         is_quiet = not self.outbox.unsaved and time.monotonic() - self.outbox.flushed_at > QUIET_AFTER
@@ -150,7 +153,9 @@ class Stream:
         outbox.unsaved |= self.restores.step(passed)
         self._send()
         return (
-            self.upkeep.step() | self.rebuilder.step() | self._counted_work() or binlog.has_more or bool(outbox.batch)
+            self.housekeeper.step() | self.rebuilder.step() | self._counted_work()
+            or binlog.has_more
+            or bool(outbox.batch)
         )
 
     def _send(self) -> None:
@@ -172,13 +177,13 @@ class Stream:
         if job.tables:
             note_shares(job, self.plan.session)
         before, has_more = job.copied, self._work()
-        self.activity.tally.copied += job.copied - before
+        self.activity.counters.copied += job.copied - before
         return has_more
 
     def _work(self) -> bool:
         checkpoint = self.checkpoint
         if self.outbox.held is not None:
-            return self.reader.release(self.passed)
+            return self.window.release(self.passed)
         if not (
             checkpoint.due or checkpoint.reconcile or checkpoint.rereads or checkpoint.cascades or checkpoint.retry
         ):
@@ -187,20 +192,20 @@ class Stream:
             return False
         self.server.await_visible(self.binlog.transactions.touched())
         if self.repairer.step(self.reconciler.footprints) or self.reconciler.step():
-            self.reader.release(self.passed)
+            self.window.release(self.passed)
             return True
         return False
 
     def _chores(self) -> None:
         now = time.monotonic()
         self.chores_at = now + CHORE_SECONDS
-        if self.tenure.failure:
-            raise self.tenure.failure
+        if self.held_lease.failure:
+            raise self.held_lease.failure
         if self.outbox.gate:
             self.outbox.gate.watch()
         self.outbox.unsaved |= self.binlog.file is not self.checkpoint.file
-        if self.lookout.ahead:
-            raise Moved(self.lookout.ahead)
+        if self.failover_watch.ahead:
+            raise Moved(self.failover_watch.ahead)
         if self.sink.is_damaged(self.checkpoint):
             raise Outage("an index was deleted or restored")
         self.activity.attend(self.sink.state, now - self.began_at)
@@ -256,7 +261,7 @@ class Stream:
         if self.outbox.gate:
             self.outbox.gate.adopt(plan, self.checkpoint)
         self.follower.use(plan)
-        self.reader.use(plan)
+        self.window.use(plan)
         self.restores.use(plan)
         self.reconciler.footprints = footprints(plan, self.checkpoint)
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import NamedTuple
 
-from binsync.engine.monitoring.counters import Tally
+from binsync.engine.monitoring.counters import Counters
 from binsync.engine.pipeline.replica_gate import Gate
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint
@@ -43,7 +43,7 @@ class Outbox:
         self.flushed_at = 0.0
         self.last_saved = ""
         self.last_gtid: bytes | None = None  # The event of the last transaction taken.
-        self.tally = Tally()
+        self.counters = Counters()
         self.flying: deque[Flight] = deque()
         self.pool = ThreadPoolExecutor(sink.in_flight, WRITER)
 
@@ -138,7 +138,7 @@ class Outbox:
     def _write(self, batch: Batch, commit: Commit) -> None:
         count = len(batch)
         self.sink.write(batch, commit)
-        self.tally.writes += count
+        self.counters.writes += count
         self.last_saved = commit.checkpoint
 
     def _write_here(self, batch: Batch, commit: Commit) -> None:

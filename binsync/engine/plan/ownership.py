@@ -11,18 +11,18 @@ from binsync.mapping.index_definition import members, shape_type
 from binsync.mapping.joins.watches import Watch, watches_of
 from binsync.mapping.shards import ANY_SHARD, Sharding
 from binsync.model.checkpoint import RuleState
-from binsync.sinks.protocol import Footprint
+from binsync.sinks.protocol import OwnedKeys
 
 
-def footprint(plan: Plan, rule: str) -> Footprint:
+def footprint(plan: Plan, rule: str) -> OwnedKeys:
     return footprint_of(plan, plan.bindings[rule])
 
 
-def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> Footprint:
+def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> OwnedKeys:
     documents = [output for binding in bindings for output in binding.documents]
     invalidations = [output for binding in bindings for output in binding.invalidations]
     counters = {each.keys[0].pattern for each in invalidations if each.form and each.form.kind == "bump"}
-    return Footprint(
+    return OwnedKeys(
         mirrored=sorted({output.address.pattern for output in documents if not output.target}),
         cached=sorted({key.pattern for output in invalidations for key in output.keys} - counters),
         spared_at_first=[key.pattern for each in invalidations if each.config.start == "now" for key in each.keys],

@@ -7,10 +7,10 @@ from binsync.engine.plan.ownership import footprint
 from binsync.engine.plan.plan import Plan
 from binsync.model.checkpoint import RuleState
 from binsync.sinks.contents import Contents
-from binsync.sinks.protocol import Footprints, Sink
+from binsync.sinks.protocol import OwnedByRule, Sink
 
 
-def open_contents(sink: Sink, plan: Plan, stored: Mapping[str, RuleState], only: Footprints | None = None) -> Contents:
+def open_contents(sink: Sink, plan: Plan, stored: Mapping[str, RuleState], only: OwnedByRule | None = None) -> Contents:
     """Of all that the plan's rules own, or `only` of a part. A document of any other rule than these is nobody's."""
     rules = plan.bindings.keys() - plan.paused.keys()
     footprints = dict(only) if only else {rule: footprint(plan, rule) for rule in rules}

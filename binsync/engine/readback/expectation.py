@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.table_reader import Matching, TableReader
-from binsync.engine.redis.set_members import Census
+from binsync.engine.redis.set_members import MemberResolver
 from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.references import key_at
 from binsync.mapping.inversion import Inverse, Opaque
@@ -40,7 +40,7 @@ class Claim:
 class Expectation:
     def __init__(self, plan: Plan, stamp: Stamp | None = None) -> None:
         self.plan, self.tables = plan, TableReader(plan, stamp or Stamp(plan.config.name))
-        self.census = Census(self.tables)
+        self.member_resolver = MemberResolver(self.tables)
         self.users: defaultdict[Inverse, list[Binding]] = defaultdict(list)
 
     @functools.cached_property
@@ -73,13 +73,16 @@ class Expectation:
     def render(self, binding: Binding, rows: Sequence[Row]) -> Batch:
         batch = Batch()
         self.projection(binding).copy(rows, batch)
-        self.census.keep_highest(self.projection(binding), rows, batch)
+        self.member_resolver.keep_highest(self.projection(binding), rows, batch)
         return batch
 
     def claims(self, target: str, addresses: Collection[Address]) -> Iterator[list[Claim]]:
         """The rows that give these entries now, under any of the lane's rules: an entry may pass between them."""
-        if self.census.givers:
-            yield [Claim(binding, key, at, body) for at, (binding, key, body) in self.census.find(addresses).items()]
+        if self.member_resolver.member_sources:
+            yield [
+                Claim(binding, key, at, body)
+                for at, (binding, key, body) in self.member_resolver.find(addresses).items()
+            ]
             addresses = {address for address in addresses if not address.startswith(MEMBER_PREFIXES)}
         for claims in self.claims_by_name(target, set(map(entry_name, addresses))):
             yield [claim for claim in claims if claim.address in addresses]

@@ -5,7 +5,7 @@ import time
 import structlog
 
 from binsync.engine.jobs import job_queue
-from binsync.engine.jobs.snapshot_window import Reader
+from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.redis import wildcard_scan
 from binsync.engine.redis.key_precedence import spare_data
 from binsync.engine.redis.set_spellings import SpellingWatch
@@ -19,9 +19,9 @@ ROOM_SECONDS = 1
 log = structlog.get_logger()
 
 
-class Upkeep:
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self.outbox, self.checkpoint = reader, reader.outbox, reader.outbox.checkpoint
+class Housekeeper:
+    def __init__(self, window: SnapshotWindow) -> None:
+        self.window, self.outbox, self.checkpoint = window, window.outbox, window.outbox.checkpoint
         self.store = self.outbox.sink if isinstance(self.outbox.sink, KeyStore) else None
         self.again_at = self.room_at = 0.0
         self.knows_starved = False
@@ -29,9 +29,9 @@ class Upkeep:
 
     def complete(self, batch: Batch) -> None:
         """Just before it is sent. The changes behind it must be visible."""
-        if self.reader.census.shared and self.reader.census.recount(batch.writes[KEYSPACE]):
+        if self.window.member_resolver.shared and self.window.member_resolver.recount(batch.writes[KEYSPACE]):
             self.checkpoint.read_at = str(self.outbox.server.executed())
-        if self.reader.census.givers and self.store and not self.checkpoint.starved:
+        if self.window.member_resolver.member_sources and self.store and not self.checkpoint.starved:
             self._watch_spellings(batch, self.store)
         if batch.stale or batch.signals:
             spare_data(batch, self.checkpoint)
@@ -54,11 +54,11 @@ class Upkeep:
 
     def _watch_spellings(self, batch: Batch, store: KeyStore) -> None:
         # A reconcile forgets what Redis has noted, and a new plan has other outputs.
-        if not self.spelling or self.spelling.census is not self.reader.census:
-            self.spelling = SpellingWatch(self.reader.census, store)
+        if not self.spelling or self.spelling.member_resolver is not self.window.member_resolver:
+            self.spelling = SpellingWatch(self.window.member_resolver, store)
         if (job := self.checkpoint.reconcile) and job.phase == "prepare":
             self.spelling.noted.clear()
-        for rule, hold in self.spelling.split_sets(batch) if self.spelling.givers else ():
+        for rule, hold in self.spelling.split_sets(batch) if self.spelling.member_sources else ():
             raise Held(rule, hold)
 
     def _starve(self, store: KeyStore) -> None:

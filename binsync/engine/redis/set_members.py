@@ -28,7 +28,7 @@ class Given(NamedTuple):
     body: bytes
 
 
-class Giver:
+class MemberSource:
     """One `set` or `zset` output on one table."""
 
     def __init__(self, binding: Binding, output: Documents, member: BoundTemplate, form: Form) -> None:
@@ -42,7 +42,7 @@ class Giver:
     def may_give(self, member: Member) -> bool:
         return member.kind == self.kind and bool(self.fits_key(member.key) and self.fits_member(member.member))
 
-    def may_meet(self, other: "Giver") -> bool:
+    def may_meet(self, other: "MemberSource") -> bool:
         (key, member), (other_key, other_member) = self.templates, other.templates
         shorter, longer = sorted([member.texts[0], other_member.texts[0]], key=len)
         return other is not self and key.texts == other_key.texts and longer.startswith(shorter)
@@ -59,18 +59,22 @@ class Giver:
         return (list(self.places), sorted(keys)) if self.places else None
 
 
-class Census:
+class MemberResolver:
     def __init__(self, tables: TableReader) -> None:
         self.tables = tables
-        self.givers = [
-            Giver(binding, output, output.routing, output.form)
+        self.member_sources = [
+            MemberSource(binding, output, output.routing, output.form)
             for bindings in tables.plan.bindings.values()
             for binding in bindings
             for output in binding.documents
             if output.form and output.routing
         ]
-        self.shared = [each for each in self.givers if each.output.is_shared or any(map(each.may_meet, self.givers))]
-        self.projections: dict[Giver, Projection] = {}
+        self.shared = [
+            each
+            for each in self.member_sources
+            if each.output.is_shared or any(map(each.may_meet, self.member_sources))
+        ]
+        self.projections: dict[MemberSource, Projection] = {}
 
     def recount(self, writes: Writes) -> bool:
         """Put right the writes that one row can't decide. Returns whether there were any."""
@@ -79,7 +83,7 @@ class Census:
             for address, body in (writes.items() if self.shared else ())
             if not (body and body.startswith((b"{", b'["set"', b'["highest"')))
             and (member := member_at(address))
-            and any(giver.may_give(member) for giver in self.shared)
+            and any(source.may_give(member) for source in self.shared)
         }
         found = self._find(self.shared, doubtful)
         for address in doubtful:
@@ -89,11 +93,11 @@ class Census:
 
     def find(self, addresses: Collection[str]) -> dict[str, Given]:
         """For each of these members that any row gives now, one such row: in a sorted set, the highest."""
-        return self._find(self.givers, {at: member for at in addresses if (member := member_at(at))})
+        return self._find(self.member_sources, {at: member for at in addresses if (member := member_at(at))})
 
     def keep_highest(self, projection: Projection, rows: Sequence[Row], batch: Batch) -> None:
         """For a chunk of a copy, which then needs no query: its scores only ever raise those of other chunks."""
-        rules = {giver.binding.name for giver in self.shared if giver.kind == "zset"}
+        rules = {source.binding.name for source in self.shared if source.kind == "zset"}
         best: dict[str, bytes] = {}
         for mirror in (mirror for mirror in projection.mirrors if mirror.rule in rules):
             tag = Form("highest", mirror.rule).tag()
@@ -105,40 +109,40 @@ class Census:
         if best:
             batch.writes[KEYSPACE].update(best)
 
-    def _find(self, givers: Iterable[Giver], members: dict[str, Member]) -> dict[str, Given]:
+    def _find(self, member_sources: Iterable[MemberSource], members: dict[str, Member]) -> dict[str, Given]:
         found: dict[str, Given] = {}
-        for giver in givers:
-            own = iter([pair for pair in members.items() if giver.may_give(pair[1])])
-            while wanted := dict(itertools.islice(own, MEMBERS_PER_QUERY if giver.places else None)):
-                for address, given in self._read(giver, wanted):
-                    if address not in found or (giver.kind == "zset" and is_higher(given.body, found[address].body)):
+        for source in member_sources:
+            own = iter([pair for pair in members.items() if source.may_give(pair[1])])
+            while wanted := dict(itertools.islice(own, MEMBERS_PER_QUERY if source.places else None)):
+                for address, given in self._read(source, wanted):
+                    if address not in found or (source.kind == "zset" and is_higher(given.body, found[address].body)):
                         found[address] = given
         return found
 
-    def addresses(self, giver: Giver, matching: Matching) -> Iterator[str]:
+    def addresses(self, source: MemberSource, matching: Matching) -> Iterator[str]:
         """Of the members that these rows give."""
-        projection, after = self._projection(giver), None
+        projection, after = self._projection(source), None
         while True:
             chunk = self.tables.read(projection, after, MOST_ROWS, matching)
             yield from filter(None, (attempt(projection.mirrors[0].address, row) for row in chunk.rows))
             if (after := chunk.next) is None:
                 return
 
-    def _projection(self, giver: Giver) -> Projection:
-        if giver not in self.projections:
-            alone = replace(giver.binding, documents=[giver.output], fields=[], joins=(), invalidations=[], feeds=[])
-            self.projections[giver] = self.tables.projection_of(alone.table, [alone])
-        return self.projections[giver]
+    def _projection(self, source: MemberSource) -> Projection:
+        if source not in self.projections:
+            alone = replace(source.binding, documents=[source.output], fields=[], joins=(), invalidations=[], feeds=[])
+            self.projections[source] = self.tables.projection_of(alone.table, [alone])
+        return self.projections[source]
 
-    def _read(self, giver: Giver, wanted: dict[str, Member]) -> Iterator[tuple[str, Given]]:
-        projection, after, limit = self._projection(giver), None, FIRST_ROWS
+    def _read(self, source: MemberSource, wanted: dict[str, Member]) -> Iterator[tuple[str, Given]]:
+        projection, after, limit = self._projection(source), None, FIRST_ROWS
         (mirror,) = projection.mirrors
         while wanted:
-            chunk = self.tables.read(projection, after, limit, giver.matching(wanted.values()))
+            chunk = self.tables.read(projection, after, limit, source.matching(wanted.values()))
             for row in chunk.rows:
                 if (address := attempt(mirror.address, row)) in wanted and (body := attempt(mirror.document, row)):
-                    yield address, Given(giver.binding, key_at(row, projection.key_places), body)
-                    if giver.kind == "set":  # One row is enough.
+                    yield address, Given(source.binding, key_at(row, projection.key_places), body)
+                    if source.kind == "set":  # One row is enough.
                         del wanted[address]
             if (after := chunk.next) is None:
                 return

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from binsync.engine.plan.plan import Hold, Plan
-from binsync.engine.redis.set_members import Census
+from binsync.engine.redis.set_members import MemberResolver
 from binsync.errors import Problem
 from binsync.mapping.binding import Binding, BoundTemplate
 from binsync.mapping.inversion import Opaque
@@ -25,43 +25,48 @@ ROWS_READ = 2000
 class SpellingWatch:
     """Redis remembers how each set's key was spelled. MySQL is asked only when that changes."""
 
-    def __init__(self, census: Census, store: KeyStore) -> None:
-        self.census, self.store = census, store
-        self.givers = [giver for giver in census.givers if doubtful_columns(giver.output.address)]
+    def __init__(self, member_resolver: MemberResolver, store: KeyStore) -> None:
+        self.member_resolver, self.store = member_resolver, store
+        self.member_sources = [
+            source for source in member_resolver.member_sources if doubtful_columns(source.output.address)
+        ]
         self.noted: dict[str, str] = {}
 
     def split_sets(self, batch: Batch) -> Iterator[tuple[str, Hold]]:
         """Each with its rule."""
         members = (member_at(address) for address, body in batch.writes[KEYSPACE].items() if body)
         keys = {member.key for member in members if member}
-        for giver in self.givers:
-            rule, news, doubtful = giver.binding.name, dict[str, str](), set()
-            for key in filter(giver.fits_key, keys):
+        for source in self.member_sources:
+            rule, news, doubtful = source.binding.name, dict[str, str](), set()
+            for key in filter(source.fits_key, keys):
                 if self.noted.get(form := folded(key)) != key and (form in self.noted or form in news):
                     doubtful.add(key)
                 if self.noted.get(form) != key:
                     news[form] = key
             for key in doubtful.union(self.store.respelled(rule, news) if news else ()):
-                if is_split(self.census, key):
+                if is_split(self.member_resolver, key):
                     yield (
                         rule,
-                        Hold(two_spellings(self.census.tables.plan, giver.binding, giver.output.address), key=key),
+                        Hold(
+                            two_spellings(self.member_resolver.tables.plan, source.binding, source.output.address),
+                            key=key,
+                        ),
                     )
             if len(self.noted) > KEYS_REMEMBERED:
                 self.noted.clear()
             self.noted |= news
 
 
-def is_split(census: Census, key: str) -> bool:
+def is_split(member_resolver: MemberResolver, key: str) -> bool:
     """Whether the rows whose values equal this key's, as MySQL compares them, give more than one key."""
     found = set()
-    for giver in (giver for giver in census.givers if giver.fits_key(key)):
-        places = {value.bare: at for at, value in enumerate(giver.output.address.values) if value.bare}
+    for source in (source for source in member_resolver.member_sources if source.fits_key(key)):
+        places = {value.bare: at for at, value in enumerate(source.output.address.values) if value.bare}
         try:
-            cuts = [tuple(cut[at] for at in places.values()) for cut in giver.inverses[0].cuts(key)]
+            cuts = [tuple(cut[at] for at in places.values()) for cut in source.inverses[0].cuts(key)]
         except Opaque:
             continue
-        for address in census.addresses(giver, (list(places), cuts)) if places else ():
+        for address in member_resolver.addresses(source, (list(places), cuts)) if places else ():
             if (member := member_at(address)) and folded(member.key) == folded(key):
                 found.add(member.key)
             if len(found) > 1:

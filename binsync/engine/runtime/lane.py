@@ -14,13 +14,13 @@ from binsync.config.model import Config
 from binsync.engine.jobs import job_queue
 from binsync.engine.jobs.requests import addressed, requests_for
 from binsync.engine.monitoring.activity import Activity
-from binsync.engine.pipeline.loop import Moved, Stream
+from binsync.engine.pipeline.loop import Loop, Moved
 from binsync.engine.pipeline.replica_gate import open_gate
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Hold, Plan
 from binsync.engine.runtime import preflight
 from binsync.engine.runtime.catch_up import FULL, Goal, committed, locate, paused_rules
-from binsync.engine.runtime.lease import Candidate, Tenure
+from binsync.engine.runtime.lease import Candidate, HeldLease
 from binsync.engine.safeguards import identity
 from binsync.engine.safeguards.harms import require_harmless
 from binsync.engine.safeguards.holds import Held, current_holds
@@ -186,7 +186,7 @@ class Lane:
 
     def _lead(self, sink: Sink, record: Record) -> None:
         # A first start writes nothing until it is known to be allowed. Later ones claim early, to report an outage.
-        tenure = Tenure(sink.state, record, self.candidate.lease()) if record.lease else None
+        held_lease = HeldLease(sink.state, record, self.candidate.lease()) if record.lease else None
         why = ""
         try:
             known = self.remembered
@@ -206,18 +206,18 @@ class Lane:
                 if holds := current_holds(plan, sink, checkpoint, self.holds):
                     plan = Plan(self.config, self.name, server, known, holds)
                 self.holds = holds
-                tenure = tenure or Tenure(sink.state, record, self.candidate.lease())
-                stream = Stream(plan, server, sink, checkpoint, tenure, self.activity)
-                with open_gate(self.config, self.name, server, self.stop, checkpoint) as stream.outbox.gate:
-                    self._follow(stream, server)
+                held_lease = held_lease or HeldLease(sink.state, record, self.candidate.lease())
+                loop = Loop(plan, server, sink, checkpoint, held_lease, self.activity)
+                with open_gate(self.config, self.name, server, self.stop, checkpoint) as loop.outbox.gate:
+                    self._follow(loop, server)
         except BinsyncError as error:
             why = str(error)
-            if isinstance(error, Refused) and not tenure and sink.state.load().revision != record.revision:
+            if isinstance(error, Refused) and not held_lease and sink.state.load().revision != record.revision:
                 raise StateChanged from None  # Another process started first, and we took its data for a stranger's.
             raise
         finally:
-            if tenure:
-                tenure.release(why)
+            if held_lease:
+                held_lease.release(why)
 
     def _others(self, lease: Lease | None) -> Lease | None:
         """The lease that we took over, if its holder is only waiting out an outage."""
@@ -269,14 +269,14 @@ class Lane:
             job_queue.require_reconcile(checkpoint, job_queue.active_rules(checkpoint), reason)
         return checkpoint
 
-    def _follow(self, stream: Stream, server: Server) -> None:
-        checkpoint, start = stream.checkpoint, stream.checkpoint.position.model_copy()
+    def _follow(self, loop: Loop, server: Server) -> None:
+        checkpoint, start = loop.checkpoint, loop.checkpoint.position.model_copy()
         self.preferred, self.unservable = "", None
         if self.goal and not server.last_executed.covers(self.goal.gtids):
             self.goal.forget_lost(locate(self.config, self.name, checkpoint)[0])
-        self.activity.outbox, self.activity.lease = stream.outbox, stream.tenure.lease
+        self.activity.outbox, self.activity.lease = loop.outbox, loop.held_lease.lease
         try:
-            stream.run(self._is_done)
+            loop.run(self._is_done)
         except Outage as error:
             if isinstance(error, Held):
                 self.holds[error.rule] = error.hold
@@ -285,10 +285,10 @@ class Lane:
             elif isinstance(error, LogUnavailable):
                 self.unservable = server.id, start
             with contextlib.suppress(Outage):
-                stream.outbox.settle(stream.inherited)
+                loop.outbox.settle(loop.inherited)
             raise
         finally:
-            stream.outbox.close()
+            loop.outbox.close()
             self.remembered = self.activity.step_down()
 
     def _is_done(self, checkpoint: Checkpoint, position: GtidSet) -> bool:

@@ -39,7 +39,7 @@ class Candidate:
         return Lease(holder=self.holder, machine=self.machine, pid=os.getpid(), renewed_at=time.time())
 
 
-class Tenure:
+class HeldLease:
     """A claimed lease, renewed by a thread of its own so that a slow batch doesn't lose it."""
 
     def __init__(self, state: State, seen: Record, lease: Lease) -> None:

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from binsync.engine.monitoring.endpoint import Endpoint
-from binsync.engine.monitoring.health import Chart, Vitals
+from binsync.engine.monitoring.health import LaneHealth, Vitals
 from binsync.engine.monitoring.pages import page
 from binsync.engine.runtime.lane_process import STOP_SECONDS, Event, Task, run_lane
 from binsync.engine.runtime.startup import validate
@@ -36,8 +36,8 @@ def await_single_thread() -> None:
 class Supervisor:
     def __init__(self, task: Task, show: Callable[[Event], None], listener: socket.socket | None = None) -> None:
         self.task, self.show = task, show
-        self.charts = {lane: Chart() for lane in task.lanes}
-        self.endpoint = listener and Endpoint(listener, functools.partial(page, task.config.name, self.charts))
+        self.healths = {lane: LaneHealth() for lane in task.lanes}
+        self.endpoint = listener and Endpoint(listener, functools.partial(page, task.config.name, self.healths))
         self.stuck: set[str] = set()
         self.running: dict[Connection, tuple[str, BaseProcess]] = {}
         self.restarts: dict[str, float] = {}
@@ -73,9 +73,9 @@ class Supervisor:
             self.endpoint.serve()
         if not self.task.once:
             now, known = time.monotonic(), self.stuck
-            self.stuck = {lane for lane, chart in self.charts.items() if chart.is_stuck(now)}
+            self.stuck = {lane for lane, health in self.healths.items() if health.is_stuck(now)}
             for lane in self.stuck - known:
-                cause = f"process {self.charts[lane].pid} makes no progress, and waits for no server"
+                cause = f"process {self.healths[lane].pid} makes no progress, and waits for no server"
                 self.show({"lane": lane, "level": "error", "event": "stuck", "cause": cause})
 
     def _stop(self, *signalled: object) -> None:
@@ -95,7 +95,9 @@ class Supervisor:
         process.start()
         theirs.close()
         self.running[ours] = lane, process
-        self.charts[lane] = Chart(pid=process.pid, heard_at=time.monotonic(), starts=self.charts[lane].starts + 1)
+        self.healths[lane] = LaneHealth(
+            pid=process.pid, heard_at=time.monotonic(), starts=self.healths[lane].starts + 1
+        )
 
     def _become_lane(self, lane: str, pipe: Connection, parent: int) -> None:
         if self.endpoint:
@@ -109,11 +111,11 @@ class Supervisor:
         except (EOFError, OSError):
             process.join()
             del self.running[pipe]
-            self.charts[lane] = Chart(Vitals("stopped"), starts=self.charts[lane].starts)
+            self.healths[lane] = LaneHealth(Vitals("stopped"), starts=self.healths[lane].starts)
             self._ended(lane, process.exitcode or 0)
             return
         if isinstance(event, Vitals):
-            self.charts[lane].vitals, self.charts[lane].heard_at = event, time.monotonic()
+            self.healths[lane].vitals, self.healths[lane].heard_at = event, time.monotonic()
             return
         if event["event"] == "following":
             self.failures.pop(lane, None)

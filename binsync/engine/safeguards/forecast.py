@@ -19,7 +19,7 @@ from binsync.engine.readback.sampling import quick_sample
 from binsync.mapping.binding import Binding
 from binsync.model.batch import FAILED, Address, Writes
 from binsync.model.checkpoint import Checkpoint
-from binsync.sinks.protocol import Footprint, Sink
+from binsync.sinks.protocol import OwnedKeys, Sink
 from binsync.source.snapshot.chunks import estimate_rows
 
 SAMPLE = 2000
@@ -134,14 +134,14 @@ def rule_losses(
     return losses
 
 
-def parts(plan: Plan, rule: str, once_mirrored: Sequence[str]) -> dict[int | None, Footprint]:
+def parts(plan: Plan, rule: str, once_mirrored: Sequence[str]) -> dict[int | None, OwnedKeys]:
     bindings = plan.bindings[rule]
-    found: dict[int | None, Footprint] = {
+    found: dict[int | None, OwnedKeys] = {
         place: footprint_of(plan, [replace(each, documents=[each.documents[place]]) for each in bindings])
         for place in range(len(bindings[0].documents))
     }
     if former := {*once_mirrored}.difference(footprint(plan, rule).mirrored):
-        found[None] = Footprint(mirrored=sorted(former))
+        found[None] = OwnedKeys(mirrored=sorted(former))
     return found
 
 

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 
-from binsync.engine.jobs.snapshot_window import Reader
+from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.plan.ownership import footprint
 from binsync.engine.plan.plan import Hold, Plan
 from binsync.engine.readback.expectation import Expectation
@@ -36,19 +36,19 @@ class Held(Outage):
 class FailureWatch:
     """Tells rows that are bad from a rule that is broken, before their entries are deleted."""
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self.checkpoint = reader, reader.outbox.checkpoint
+    def __init__(self, window: SnapshotWindow) -> None:
+        self.window, self.checkpoint = window, window.outbox.checkpoint
         self.failures: Counter[str] = Counter()  # Since the last look.
         self.trusted_until: dict[str, float] = {}
 
     def vet(self, failures: Mapping[str, int]) -> None:
         self.failures.update(failures)
-        for rule in failures.keys() & self.reader.plan.rules.keys():
+        for rule in failures.keys() & self.window.plan.rules.keys():
             if self.checkpoint.rules[rule].may_fail or not self._is_in_doubt(rule):
                 continue
             # No sample could try an edit against a mapping that didn't exist yet, so here it is held to the same bar.
             share = MOST if self.checkpoint.rules[rule].is_untried else NEARLY_ALL
-            hold = failing(self.reader.expectation, self.reader.outbox.sink, self.checkpoint, rule, share)
+            hold = failing(self.window.expectation, self.window.outbox.sink, self.checkpoint, rule, share)
             if hold and rule not in self.checkpoint.confirmed:
                 raise Held(rule, hold)
             self.checkpoint.rules[rule].may_fail = bool(hold)
@@ -59,7 +59,7 @@ class FailureWatch:
             return True
         if time.monotonic() < self.trusted_until.get(rule, 0):
             return False
-        session, bindings = self.reader.plan.session, self.reader.expectation.bindings([rule])
+        session, bindings = self.window.plan.session, self.window.expectation.bindings([rule])
         return len(bindings) > 1 or any(2 * estimate_rows(session, each.table.name) >= GUARDED for each in bindings)
 
 
@@ -120,7 +120,7 @@ def current_holds(
     expectation = functools.cache(lambda: Expectation(plan))
     for rule in plan.rules.keys() - plan.paused.keys() - holds.keys() - plan.edited(checkpoint):
         was = earlier.get(rule)
-        if was and was.key and set_spellings.is_split(expectation().census, was.key):
+        if was and was.key and set_spellings.is_split(expectation().member_resolver, was.key):
             holds[rule] = was
         if not checkpoint or rule in checkpoint.confirmed:
             continue

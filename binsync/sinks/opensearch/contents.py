@@ -12,7 +12,7 @@ from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
 from binsync.sinks.opensearch.client import PAGE, Json, SearchError
 from binsync.sinks.opensearch.documents import address_json, address_of
 from binsync.sinks.opensearch.indices import Indices
-from binsync.sinks.protocol import Footprints
+from binsync.sinks.protocol import OwnedByRule
 
 # A reply is cut up as bytes: parsing would be slower, and would round its numbers.
 ITEM_START, SOURCE_START = b'{"_index":"', b',"_source":'
@@ -22,7 +22,7 @@ NOT_THERE = ("index_not_found_exception", "routing_missing_exception")
 
 
 class SearchContents:
-    def __init__(self, indices: Indices, deployment: str, footprints: Footprints, other_rules: Iterable[str]) -> None:
+    def __init__(self, indices: Indices, deployment: str, footprints: OwnedByRule, other_rules: Iterable[str]) -> None:
         self.owners = [f"{deployment}/{rule}" for rule in {*footprints, *other_rules}]
         self.indices, self.client, self.deployment, self.footprints = indices, indices.client, deployment, footprints
         self.sourceless = {

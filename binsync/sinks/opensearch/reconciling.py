@@ -9,10 +9,10 @@ from binsync.sinks.opensearch.conflicts import Conflicts
 from binsync.sinks.opensearch.documents import address_of, delete
 from binsync.sinks.opensearch.indices import Indices
 from binsync.sinks.opensearch.state import SearchState
-from binsync.sinks.protocol import Footprints
+from binsync.sinks.protocol import OwnedByRule
 
 
-def prepare(indices: Indices, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> None:
+def prepare(indices: Indices, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> None:
     cause, seen = min(job.causes.values(), key=lambda cause: cause.serial), set()
     while pending := {n: d for rule in job.causes for n, d in footprints[rule].indices.items() if n not in seen}:
         for name, definition in pending.items():
@@ -34,7 +34,7 @@ class Sweep:
         self.client, self.indices, self.state = indices.client, indices, state
         self.deployment, self.current = deployment, current
 
-    def step(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def step(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         own = {name for rule in job.causes for name in footprints[rule].indices}
         owned = {"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in job.causes]}}
         old = {"bool": {"filter": [owned, {"range": {"_binsync.epoch": {"lt": job.epoch}}}]}}
@@ -89,7 +89,7 @@ class Sweep:
         return True
 
 
-def is_redone(index: str, job: Reconcile, footprints: Footprints) -> bool:
+def is_redone(index: str, job: Reconcile, footprints: OwnedByRule) -> bool:
     """Whether each of its rules is new, edited or resynced. Only then do a removed or renamed rule's documents go."""
     causes = [job.causes.get(rule) for rule, footprint in footprints.items() if index in footprint.indices]
     return all(cause and (cause.first_start or cause.is_asked) for cause in causes)

@@ -15,7 +15,7 @@ from binsync.sinks.opensearch.documents import Refusals, address_of, delete, let
 from binsync.sinks.opensearch.indices import Indices, bad_definition
 from binsync.sinks.opensearch.naming import Naming
 from binsync.sinks.opensearch.state import SearchState
-from binsync.sinks.protocol import Commit, Footprints, MostlyRejected, Referrer
+from binsync.sinks.protocol import Commit, MostlyRejected, OwnedByRule, Referrer
 
 OLDEST_VERSION = (2, 19)
 CLOSED = "index.verified_before_close"
@@ -47,7 +47,7 @@ class OpenSearch:
             return [(f"it has version {version['number']}", "upgrade it to 2.19 or later")]
         return []
 
-    def obstacles(self, footprints: Footprints) -> list[tuple[str, str]]:
+    def obstacles(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
         names = [self.state.alias, *definitions_in(footprints)]
         found = []
         for index, settings in self.client.settings(names, ",".join([CLOSED, *BLOCKS])).items():
@@ -61,11 +61,11 @@ class OpenSearch:
                     found.append((f"the index {index} is read-only ({name})", fix))
         return found
 
-    def misfits(self, footprints: Footprints) -> list[tuple[str, str]]:
+    def misfits(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
         refusals = {name: self.indices.refusal(name, each) for name, each in definitions_in(footprints).items()}
         return [bad_definition(name, reason) for name, reason in refusals.items() if reason]
 
-    def foreign(self, footprints: Footprints, checkpoint: Checkpoint | None) -> dict[str, str]:
+    def foreign(self, footprints: OwnedByRule, checkpoint: Checkpoint | None) -> dict[str, str]:
         return {
             rule: f"the index or alias `{name}` exists already"
             for rule, footprint in footprints.items()
@@ -95,7 +95,7 @@ class OpenSearch:
             or (state.live and any(self.naming.is_own(name, each) for each in found.keys() - state.identities.keys()))
         ]
 
-    def open(self, footprints: Footprints, checkpoint: Checkpoint) -> set[str]:
+    def open(self, footprints: OwnedByRule, checkpoint: Checkpoint) -> set[str]:
         definitions = definitions_in(footprints)
         for name in self._damaged(checkpoint):
             del checkpoint.indices[name]
@@ -174,15 +174,15 @@ class OpenSearch:
     def taken(self, target: str, addresses: Sequence[Address], job: Reconcile | None) -> list[Address]:
         return probes.taken(self.client, self._indices(target)[-1], addresses, self.deployment, job)
 
-    def prepare(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def prepare(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         reconciling.prepare(self.indices, job, footprints, checkpoint)
         return True
 
-    def sweep(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def sweep(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         sweep = reconciling.Sweep(self.indices, self.state, self.deployment, self.current)
         return sweep.step(job, footprints, checkpoint)
 
-    def referrers(self, footprints: Footprints, tokens: Sequence[str], before: int) -> list[Referrer]:
+    def referrers(self, footprints: OwnedByRule, tokens: Sequence[str], before: int) -> list[Referrer]:
         conditions = [{"terms": {"_binsync.refers": tokens}}, {"range": {"_binsync.epoch": {"lt": before}}}]
         conditions.append({"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in footprints]}})
         found: list[Referrer] = []
@@ -214,5 +214,5 @@ class OpenSearch:
         self.client.close()
 
 
-def definitions_in(footprints: Footprints) -> dict[str, Json]:
+def definitions_in(footprints: OwnedByRule) -> dict[str, Json]:
     return {name: each for footprint in footprints.values() for name, each in footprint.indices.items()}

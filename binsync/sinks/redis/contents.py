@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from binsync.model.batch import KEYSPACE, Address
 from binsync.model.forms import DOCUMENT, MEMBER_PREFIXES, decoded, encoded
 from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
-from binsync.sinks.protocol import Footprints
+from binsync.sinks.protocol import OwnedByRule
 from binsync.sinks.redis import keyspace, structures
 from binsync.sinks.redis.client import Client
 
@@ -18,7 +18,7 @@ class RedisContents:
     """`spared` gives the keys of paused rules, which keep their data."""
 
     def __init__(
-        self, client: Client, primaries: Sequence[Client], footprints: Footprints, spared: Sequence[str]
+        self, client: Client, primaries: Sequence[Client], footprints: OwnedByRule, spared: Sequence[str]
     ) -> None:
         self.client, self.primaries = client, primaries
         self.footprints, self.is_spared = footprints, keyspace.matcher(spared)

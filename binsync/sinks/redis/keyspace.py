@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from binsync.sinks.protocol import Footprints
+from binsync.sinks.protocol import OwnedByRule
 from binsync.sinks.redis.client import Client
 
 PAGE = 1000
@@ -23,7 +23,7 @@ def glob_for(patterns: Iterable[str]) -> str:
     return re.sub(r"[\\*?\[\]]", r"\\\g<0>", prefix) + "*"
 
 
-def collections(keys: list[bytes], footprints: Footprints) -> dict[bytes, str]:
+def collections(keys: list[bytes], footprints: OwnedByRule) -> dict[bytes, str]:
     """Those that a rule keeps as a "set" or a "zset"."""
     kinds = (pair for footprint in footprints.values() for pair in footprint.collections.items())
     return {key: kind for pattern, kind in kinds for key in filter(matcher([pattern]), keys)}

@@ -12,7 +12,7 @@ from binsync.model.checkpoint import Checkpoint, Lease
 from binsync.model.forms import decoded
 from binsync.sinks.contents import members
 from binsync.sinks.keystore import KeyKind
-from binsync.sinks.protocol import Footprint, Record
+from binsync.sinks.protocol import OwnedKeys, Record
 from binsync.sinks.redis import keyspace, structures
 from binsync.sinks.redis.client import Client
 
@@ -51,7 +51,7 @@ def count_keys(client: Client, patterns: Sequence[str], spared: Sequence[str]) -
     return Counter({kind: round(count * scale) for kind, count in counts.items()}), scale == 1
 
 
-def are_mirrored(client: Client, footprint: Footprint) -> bool:
+def are_mirrored(client: Client, footprint: OwnedKeys) -> bool:
     """Whether the keys that fit the rule's templates look just as it writes them: in type, lifetime and fields."""
     for pattern in footprint.mirrored:
         form, collection = footprint.lifetimes.get(pattern), footprint.collections.get(pattern)

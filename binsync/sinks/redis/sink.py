@@ -15,7 +15,7 @@ from binsync.model.batch import Address, Batch, Writes
 from binsync.model.checkpoint import Checkpoint, Purge, Reconcile
 from binsync.model.forms import Form
 from binsync.sinks.keystore import KeyKind
-from binsync.sinks.protocol import Commit, Footprints, Record, Referrer, State
+from binsync.sinks.protocol import Commit, OwnedByRule, Record, Referrer, State
 from binsync.sinks.redis import keyspace, occupants
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.operations import Operations
@@ -59,7 +59,7 @@ class Redis:
             found.append(("it is a replica", "give the primary's URL"))
         return found
 
-    def obstacles(self, footprints: Footprints) -> list[tuple[str, str]]:
+    def obstacles(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
         infos = (primary.client.info("memory") for primary in self.primaries)
         full = (info for info in infos if 0 < int(info.get("maxmemory", 0)) <= int(info["used_memory"]))
         is_full = any(info["maxmemory_policy"] == "noeviction" for info in full)
@@ -67,7 +67,7 @@ class Redis:
             return [("it is at its maxmemory, and takes no documents", "raise maxmemory, or delete keys")]
         return []
 
-    def misfits(self, footprints: Footprints) -> list[tuple[str, str]]:
+    def misfits(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
         return []
 
     def eviction_policy(self) -> str:
@@ -92,7 +92,7 @@ class Redis:
     def owner(self, key: str) -> Client:
         return self.client
 
-    def foreign(self, footprints: Footprints, checkpoint: Checkpoint | None) -> dict[str, str]:
+    def foreign(self, footprints: OwnedByRule, checkpoint: Checkpoint | None) -> dict[str, str]:
         known = [pattern for rule in checkpoint.rules.values() for pattern in rule.mirrored] if checkpoint else []
         new = {rule: [p for p in footprint.mirrored if p not in known] for rule, footprint in footprints.items()}
         ours, unproven = keyspace.matcher(known), {rule: keyspace.matcher(new[rule]) for rule in new if new[rule]}
@@ -124,7 +124,7 @@ class Redis:
     def is_damaged(self, checkpoint: Checkpoint) -> bool:
         return False  # The checkpoint shares the data's fate.
 
-    def open(self, footprints: Footprints, checkpoint: Checkpoint) -> set[str]:
+    def open(self, footprints: OwnedByRule, checkpoint: Checkpoint) -> set[str]:
         self.checkpoint, self.walk = checkpoint, Walk(self.primaries)
         return set()
 
@@ -181,7 +181,7 @@ class Redis:
         job.scan = place or job.scan
         return place is None
 
-    def prepare(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def prepare(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         def owned(rule: str, patterns: Sequence[str]) -> list[str]:
             spared = footprints[rule].spared_at_first if job.causes[rule].first_start else ()
             return [] if job.causes[rule].spares_cache else [pattern for pattern in patterns if pattern not in spared]
@@ -239,7 +239,7 @@ class Redis:
         self.walk.rest(count)
 
     def _settle_owners(
-        self, keys: list[bytes], job: Reconcile, footprints: Footprints, checkpoint: Checkpoint
+        self, keys: list[bytes], job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint
     ) -> list[bytes]:
         """A key that another rule may have written is a suspect only if that rule is copied too."""
         for name, rule in checkpoint.rules.items():
@@ -252,7 +252,7 @@ class Redis:
                 job.causes[name] = next(iter(job.causes.values())).model_copy(update={"spares_cache": True})
         return keys
 
-    def sweep(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def sweep(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         swept = {primary.sweep() for primary in self.primaries}
         if EVICTED in swept and any(footprints[rule].mirrored for rule in job.causes):
             checkpoint.make_due(job.causes)
@@ -263,7 +263,7 @@ class Redis:
             primary.end_sweep(checkpoint.encode())
         return True
 
-    def referrers(self, footprints: Footprints, tokens: Sequence[str], before: int) -> list[Referrer]:
+    def referrers(self, footprints: OwnedByRule, tokens: Sequence[str], before: int) -> list[Referrer]:
         return []  # Keys can't be searched by their content, so the engine reconciles instead.
 
     def can_roll_back(self, checkpoint: Checkpoint, index: str) -> bool:

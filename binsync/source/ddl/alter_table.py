@@ -1,7 +1,7 @@
 """What the clauses of an ALTER TABLE may do to the table's rows. A clause that isn't known may do anything."""
 
 from binsync.model.schema import TableName
-from binsync.source.ddl.sql_tokens import Reader, Unrecognized
+from binsync.source.ddl.sql_tokens import TokenReader, Unrecognized
 
 # The columns whose values may have changed, in lower case. None: rows may have changed in any way.
 Columns = frozenset[str] | None
@@ -26,7 +26,7 @@ HARMLESS_PARTITIONING = (
 ENGINES_THAT_KEEP_ROWS = ("INNODB", "MYISAM", "ARIA", "ROCKSDB")
 
 
-def altered_tables(reader: Reader, database: str, ignore: bool) -> dict[TableName, Columns]:
+def altered_tables(reader: TokenReader, database: str, ignore: bool) -> dict[TableName, Columns]:
     """`reader` stands at the table's name. With IGNORE, rows that no longer fit are dropped."""
     table = reader.table(database)
     columns = None if ignore else NO_COLUMNS
@@ -46,7 +46,7 @@ def altered_tables(reader: Reader, database: str, ignore: bool) -> dict[TableNam
     return {table: columns} | dict.fromkeys(others)
 
 
-def other_table(clause: Reader, database: str) -> TableName | None:
+def other_table(clause: TokenReader, database: str) -> TableName | None:
     """The table that rows move to or from. Reads nothing of a clause that has none."""
     if clause.accept("EXCHANGE PARTITION", "CONVERT PARTITION"):
         clause.take()
@@ -59,7 +59,7 @@ def other_table(clause: Reader, database: str) -> TableName | None:
     return None
 
 
-def clause_columns(clause: Reader) -> Columns:
+def clause_columns(clause: TokenReader) -> Columns:
     if clause.accept(*HARMLESS_CLAUSES):
         return NO_COLUMNS
     if clause.accept("ADD"):
@@ -86,7 +86,7 @@ def clause_columns(clause: Reader) -> Columns:
     return NO_COLUMNS if harmless_options(clause) else None
 
 
-def added(definition: Reader) -> Columns:
+def added(definition: TokenReader) -> Columns:
     if definition.accept(*NOT_COLUMNS):
         return None
     if definition.accept(*INDEXES):
@@ -94,7 +94,7 @@ def added(definition: Reader) -> Columns:
     return defined(definition, column(definition))
 
 
-def defined(definition: Reader, *names: str) -> Columns:
+def defined(definition: TokenReader, *names: str) -> Columns:
     """In a column's definition, KEY alone means PRIMARY KEY."""
     while not definition.at_end():
         if not definition.accept("UNIQUE KEY") and definition.take().keyword == "KEY":
@@ -102,18 +102,18 @@ def defined(definition: Reader, *names: str) -> Columns:
     return frozenset(names)
 
 
-def dropped_index(reader: Reader) -> Columns:
+def dropped_index(reader: TokenReader) -> Columns:
     reader.accept("IF EXISTS")
     return None if reader.take().text.upper() == "PRIMARY" else NO_COLUMNS
 
 
-def column(clause: Reader) -> str:
+def column(clause: TokenReader) -> str:
     clause.accept("COLUMN")
     clause.accept("IF EXISTS")
     return clause.dotted_name()[-1].lower()
 
 
-def harmless_options(clause: Reader) -> bool:
+def harmless_options(clause: TokenReader) -> bool:
     """Table options need no commas between them, so each is looked at."""
     try:
         while not clause.at_end():

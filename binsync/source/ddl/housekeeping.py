@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import chain
 
 from binsync.model.schema import TableName
-from binsync.source.ddl.sql_tokens import END, Reader, Token, Unrecognized
+from binsync.source.ddl.sql_tokens import END, Token, TokenReader, Unrecognized
 
 MODIFIERS = ("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE")
 # Before a bracket, any other word may name a stored function.
@@ -33,7 +33,7 @@ def is_housekeeping(name: TableName, ignores_case: bool) -> bool:
     return database == "mysql" and name.table.lower().startswith("rds_")
 
 
-def housekeeping_tables(reader: Reader, database: str, ignores_case: bool) -> frozenset[TableName]:
+def housekeeping_tables(reader: TokenReader, database: str, ignores_case: bool) -> frozenset[TableName]:
     """The tables that a write can change, if all of them are RDS's own; else none."""
     rest: Iterable[Token]
     with suppress(Unrecognized):
@@ -61,7 +61,7 @@ def may_call_stored_function(tokens: Iterable[Token]) -> bool:
     return False
 
 
-def _joined_tables(reader: Reader, database: str, verb: str) -> tuple[list[TableName], Iterable[Token]]:
+def _joined_tables(reader: TokenReader, database: str, verb: str) -> tuple[list[TableName], Iterable[Token]]:
     """Those that an UPDATE or a DELETE joins, since it may write to any; and the statement's other tokens."""
     if verb == "DELETE":
         reader.until("FROM")
@@ -83,6 +83,6 @@ def _joined_tables(reader: Reader, database: str, verb: str) -> tuple[list[Table
     return tables, chain(others, reader)
 
 
-def _table(reader: Reader, database: str) -> TableName:
+def _table(reader: TokenReader, database: str) -> TableName:
     """An alias in DELETE FROM ... USING needs no database. A table in brackets is Unrecognized."""
     return reader.table(database or "?")

@@ -64,7 +64,7 @@ def tokenize(sql: str, ansi_quotes: bool, backslash_escapes: bool) -> Iterator[T
             yield Token(text, text, False)
 
 
-class Reader:
+class TokenReader:
     """A phrase is keywords and punctuation marks, with spaces between them."""
 
     def __init__(self, tokens: Iterable[Token]) -> None:
@@ -111,7 +111,7 @@ class Reader:
             self.take()
         return False
 
-    def until(self, stop: str) -> "Reader":
+    def until(self, stop: str) -> "TokenReader":
         """Takes all up to a keyword or mark that is outside parentheses, else all that is left."""
         taken, depth = [], 0
         while not self.at_end():
@@ -120,7 +120,7 @@ class Reader:
                 break
             depth += (token.keyword == "(") - (token.keyword == ")")
             taken.append(token)
-        return Reader(taken)
+        return TokenReader(taken)
 
     def dotted_name(self) -> list[str]:
         parts: list[str] = []

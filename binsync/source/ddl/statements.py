@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from binsync.model.schema import TableName
 from binsync.source.ddl.alter_table import NO_COLUMNS, Columns, altered_tables, dropped_index
 from binsync.source.ddl.housekeeping import housekeeping_tables, is_housekeeping, may_call_stored_function
-from binsync.source.ddl.sql_tokens import WORD, Reader, Unrecognized, tokenize
+from binsync.source.ddl.sql_tokens import WORD, TokenReader, Unrecognized, tokenize
 
 # What CREATE, ALTER and DROP handle besides tables. The first three start the preamble of a view or a stored program.
 OTHER_OBJECTS = (
@@ -47,8 +47,8 @@ def classify(
 ) -> Effect:
     """`database` is the event's default one. `ignores_case` is the server's lower_case_table_names."""
     try:
-        effect = statement(Reader(tokenize(sql, ansi_quotes, backslash_escapes)), database, ignores_case)
-        acts = bool(effect.tables) and Reader(tokenize(sql, ansi_quotes, backslash_escapes)).find(*ACTIONS)
+        effect = statement(TokenReader(tokenize(sql, ansi_quotes, backslash_escapes)), database, ignores_case)
+        acts = bool(effect.tables) and TokenReader(tokenize(sql, ansi_quotes, backslash_escapes)).find(*ACTIONS)
         return replace(effect, adds_cascade=acts)
     except Unrecognized:
         pass
@@ -59,7 +59,7 @@ def classify(
     return Effect(is_schema_change=True, mentions=frozenset(map(str.lower, names)))
 
 
-def statement(reader: Reader, database: str, ignores_case: bool) -> Effect:
+def statement(reader: TokenReader, database: str, ignores_case: bool) -> Effect:
     while reader.accept("SET STATEMENT"):
         reader.until("FOR")
         if reader.at_end():
@@ -79,7 +79,7 @@ def statement(reader: Reader, database: str, ignores_case: bool) -> Effect:
     return listed_tables(reader, database)
 
 
-def create(reader: Reader, database: str, ignores_case: bool) -> Effect:
+def create(reader: TokenReader, database: str, ignores_case: bool) -> Effect:
     if reader.accept("OR REPLACE DATABASE", "OR REPLACE SCHEMA"):
         return dropped_database(reader)
     replaces = reader.accept("OR REPLACE")
@@ -100,7 +100,7 @@ def create(reader: Reader, database: str, ignores_case: bool) -> Effect:
     return Effect(is_schema_change=True, tables={reader.table(database): NO_COLUMNS})
 
 
-def alter(reader: Reader, database: str) -> Effect:
+def alter(reader: TokenReader, database: str) -> Effect:
     if reader.accept(*OTHER_OBJECTS):
         return Effect()
     reader.accept("ONLINE")
@@ -110,7 +110,7 @@ def alter(reader: Reader, database: str) -> Effect:
     return Effect(is_schema_change=True, tables=altered_tables(reader, database, ignore))
 
 
-def drop(reader: Reader, database: str) -> Effect:
+def drop(reader: TokenReader, database: str) -> Effect:
     if reader.accept("DATABASE", "SCHEMA"):
         return dropped_database(reader)
     if reader.accept(*OTHER_OBJECTS):
@@ -123,12 +123,12 @@ def drop(reader: Reader, database: str) -> Effect:
     return listed_tables(reader, database)
 
 
-def dropped_database(reader: Reader) -> Effect:
+def dropped_database(reader: TokenReader) -> Effect:
     reader.accept("IF EXISTS")
     return Effect(is_schema_change=True, dropped_databases=frozenset(reader.dotted_name()))
 
 
-def listed_tables(reader: Reader, database: str) -> Effect:
+def listed_tables(reader: TokenReader, database: str) -> Effect:
     reader.accept("IF EXISTS")
     tables = [reader.table(database)]
     while reader.accept(",", "TO"):

@@ -20,7 +20,7 @@ RESTFUL_AFTER = 15  # Intervals of stillness. Then every other look is left out,
 log = structlog.get_logger()
 
 
-class Lookout:
+class FailoverWatch:
     """`progress` gives the stream's position, its place in the log if it is idle, and whether it keeps up.
 
     `peek` gets a turn on each connection to the followed server.

@@ -16,7 +16,7 @@ from binsync.model.values import InvalidDate, Row
 from binsync.source.binlog.framing import FULL_PACKET
 from binsync.source.binlog.rows import geometry, json_text, numbers, temporal
 from binsync.source.binlog.rows.codegen import Memo, Program, indent
-from binsync.source.binlog.rows.layout import Reader
+from binsync.source.binlog.rows.layout import ByteReader
 from binsync.source.server.session import Session, quote_name
 
 NULL, EOF, ERROR, EOF_SIZE = 251, 254, 255, 9
@@ -124,7 +124,7 @@ def row_parser(columns: tuple[Column, ...]) -> Callable[[bytes], Row]:
 
 
 def _long_value(data: bytes, at: int) -> tuple[int, int]:
-    reader = Reader(data, at)
+    reader = ByteReader(data, at)
     length = reader.packed()
     return reader.at, reader.at + length
 

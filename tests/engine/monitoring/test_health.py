@@ -9,10 +9,10 @@ import weakref
 
 from binsync.admin.status import lane_status
 from binsync.config.loading import load
-from binsync.engine.monitoring.health import Chart, Vitals
+from binsync.engine.monitoring.health import LaneHealth, Vitals
 from binsync.engine.monitoring.lag import Lag
 from binsync.engine.monitoring.pages import page
-from binsync.engine.monitoring.watchdog import LONGEST_SERVER_CALL, STUCK_SECONDS, Pulse
+from binsync.engine.monitoring.watchdog import LONGEST_SERVER_CALL, STUCK_SECONDS, Watchdog
 from binsync.engine.pipeline.writer import WRITER
 from binsync.mapping.transform import Transform
 from binsync.model.batch import Batch
@@ -70,7 +70,7 @@ def test_healthz_fails_for_a_stopped_lane_and_a_hung_transform_but_not_for_a_sil
 def test_a_slow_transform_is_not_stuck_while_rows_go_through_it():
     entered, go = threading.Semaphore(0), threading.Semaphore(0)
     transform = Transform(lambda row: entered.release() or (go.acquire() and row), "")
-    watch = Pulse(0)
+    watch = Watchdog(0)
 
     def is_stuck(now):
         with concurrent.futures.ThreadPoolExecutor(1) as pool:  # From outside, as the monitor looks.
@@ -86,11 +86,11 @@ def test_a_slow_transform_is_not_stuck_while_rows_go_through_it():
 
 
 def test_a_call_to_a_server_is_stuck_only_once_it_outlasts_every_timeout(db):
-    watch = Pulse(0)
+    watch = Watchdog(0)
     with db.connect() as holder, Session(db.address) as session, concurrent.futures.ThreadPoolExecutor(1) as pool:
-        holder.query("DO GET_LOCK('pulse', 0)")
+        holder.query("DO GET_LOCK('watchdog', 0)")
         with at_work(
-            lambda: session.query("DO GET_LOCK('pulse', 50)"), lambda: holder.query("DO RELEASE_LOCK('pulse')")
+            lambda: session.query("DO GET_LOCK('watchdog', 50)"), lambda: holder.query("DO RELEASE_LOCK('watchdog')")
         ):
             eventually(lambda: db.sql("SELECT 1 FROM information_schema.processlist WHERE state = 'User lock'"))
             moments = 0, max(QUERY_TIMEOUT, REQUEST_TIMEOUT) + 10, LONGEST_SERVER_CALL + 1
@@ -99,11 +99,14 @@ def test_a_call_to_a_server_is_stuck_only_once_it_outlasts_every_timeout(db):
 
 def test_a_silent_lane_reports_neither_its_last_lag_nor_the_lead():
     vitals, now = Vitals("following", reaches_source=True, lag=Lag(0, 0)), time.monotonic()
-    charts = {"heard": Chart(vitals, os.getpid(), now), "silent": Chart(vitals, os.getpid(), now - STUCK_SECONDS - 1)}
-    text = page("shop", charts, "/metrics")[1].decode()
+    healths = {
+        "heard": LaneHealth(vitals, os.getpid(), now),
+        "silent": LaneHealth(vitals, os.getpid(), now - STUCK_SECONDS - 1),
+    }
+    text = page("shop", healths, "/metrics")[1].decode()
     samples = dict(line.replace('deployment="shop",', "").rsplit(" ", 1) for line in text.splitlines())
     for name, heard, silent in ("lag_seconds", "0.0", None), ("leader", "1.0", "0.0"), ("stuck", "0.0", "1.0"):
-        assert [samples.get(f'binsync_{name}{{lane="{lane}"}}') for lane in charts] == [heard, silent]
+        assert [samples.get(f'binsync_{name}{{lane="{lane}"}}') for lane in healths] == [heard, silent]
 
 
 def test_looking_at_a_slow_writer_does_not_keep_its_batch_alive():
@@ -120,7 +123,7 @@ def test_looking_at_a_slow_writer_does_not_keep_its_batch_alive():
     try:
         writer.start()
         started.wait()
-        Pulse(0).is_stuck(0, 0)
+        Watchdog(0).is_stuck(0, 0)
         release.set()
         writer.join()
         assert remains() is None

@@ -7,7 +7,7 @@ import pytest
 
 from binsync.admin.status import Observer
 from binsync.config.loading import load
-from binsync.engine.monitoring.lag import Gauge
+from binsync.engine.monitoring.lag import LagProbe
 from binsync.model.checkpoint import Checkpoint, Lease, Position
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.server import HOST
@@ -109,14 +109,14 @@ def test_a_pending_write_keeps_ageing_while_the_source_is_down(db):
     fill(db)
     with Proxy(db.server.port) as source:
         address = dataclasses.replace(db.address, port=source.port)
-        with contextlib.closing(Gauge([address])) as gauge:
+        with contextlib.closing(LagProbe([address])) as lag_probe:
             checkpoint = checkpoint_of(db.server)
             write(db, seconds_ago=100)
-            before = gauge.measure(lambda: checkpoint)
+            before = lag_probe.measure(lambda: checkpoint)
             source.cut()
-            after = gauge.measure(lambda: checkpoint)
+            after = lag_probe.measure(lambda: checkpoint)
             assert 99 < before.seconds < after.seconds and str(source.port) in after.obstacle
-            assert Gauge([address]).measure(lambda: checkpoint).seconds is None
+            assert LagProbe([address]).measure(lambda: checkpoint).seconds is None
 
 
 def test_a_replicas_own_delay_counts():
@@ -129,16 +129,16 @@ def test_a_replicas_own_delay_counts():
         if replica.mariadb:
             replica.sql("SET sql_log_bin = 0; GRANT SLAVE MONITOR ON *.* TO binsync")
         checkpoint = checkpoint_of(replica)
-        with contextlib.closing(Gauge([replica.address()])) as gauge:
+        with contextlib.closing(LagProbe([replica.address()])) as lag_probe:
             # The server's own figure trails its commits.
-            eventually(lambda: gauge.measure(lambda: checkpoint).seconds == 0)
+            eventually(lambda: lag_probe.measure(lambda: checkpoint).seconds == 0)
             delay = "MASTER TO MASTER_DELAY" if replica.mariadb else "REPLICATION SOURCE TO SOURCE_DELAY"
             replica.sql(f"STOP REPLICA; CHANGE {delay} = {HOUR}; START REPLICA")
             primary.sql("INSERT INTO d.t VALUES (1)")
-            lag = eventually(lambda: (now := gauge.measure(lambda: checkpoint)).replica_delay and now)
+            lag = eventually(lambda: (now := lag_probe.measure(lambda: checkpoint)).replica_delay and now)
             assert lag.transactions == 0 and 1 <= lag.seconds < time.monotonic() - began + 2
             replica.sql("STOP REPLICA")
-            stopped = gauge.measure(lambda: checkpoint)
+            stopped = lag_probe.measure(lambda: checkpoint)
             assert stopped.seconds >= lag.seconds and "stopped replicating" in stopped.obstacle
             replica.sql("SET GLOBAL read_only = OFF")
-            assert gauge.measure(lambda: checkpoint).seconds == 0
+            assert lag_probe.measure(lambda: checkpoint).seconds == 0

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint, Purge, Reconcile
-from binsync.sinks.protocol import Commit, Footprints
+from binsync.sinks.protocol import Commit, OwnedByRule
 from binsync.sinks.redis import keyspace
 from binsync.sinks.redis.client import Client, Redirected, Script
 from binsync.sinks.redis.cluster.routing import RoutedClient
@@ -70,7 +70,7 @@ class RedisCluster(Redis):
             self.copies.look()
         return False
 
-    def open(self, footprints: Footprints, checkpoint: Checkpoint) -> set[str]:
+    def open(self, footprints: OwnedByRule, checkpoint: Checkpoint) -> set[str]:
         untrusted = super().open(footprints, checkpoint)
         self.walk = ClusterWalk(self.copies)
         return untrusted
@@ -139,14 +139,14 @@ class RedisCluster(Redis):
     def purge(self, job: Purge, checkpoint: Checkpoint) -> bool:
         return self._step(lambda: Redis.purge(self, job, checkpoint))
 
-    def prepare(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def prepare(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         if self.topology.layout.is_resharding:
             return self._pause()
         if not job.scan:
             self.walk = ClusterWalk(self.copies)
         return self._step(lambda: Redis.prepare(self, job, footprints, checkpoint))
 
-    def sweep(self, job: Reconcile, footprints: Footprints, checkpoint: Checkpoint) -> bool:
+    def sweep(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
         """A write clears its suspect only on the primary that collected it, so a move voids the list."""
         if any(footprints[rule].mirrored for rule in job.causes) and not ClusterWalk(self.copies).knows(job.scan):
             checkpoint.make_due(job.causes)

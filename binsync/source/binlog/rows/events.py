@@ -9,7 +9,7 @@ from binsync.model.schema import Kind
 from binsync.model.values import Change
 from binsync.source.binlog.rows.codegen import MALFORMED, Program, indent
 from binsync.source.binlog.rows.images import image_code
-from binsync.source.binlog.rows.layout import Layout, Reader, Type
+from binsync.source.binlog.rows.layout import ByteReader, Layout, Type
 
 TYPE_AT, HEADER_END, CHECKSUM = 4, 27, 4  # The header ends after the table id and the flags.
 WRITE_V1, UPDATE_V1, DELETE_V1, WRITE, UPDATE, DELETE, PARTIAL_UPDATE = 23, 24, 25, 30, 31, 32, 39
@@ -100,7 +100,7 @@ def _corrupt(layout: Layout) -> CorruptLog:
 
 
 def _header(layout: Layout, event: bytes) -> Header:
-    reader = Reader(event, HEADER_END)
+    reader = ByteReader(event, HEADER_END)
     try:
         images = IMAGES[event[TYPE_AT]]
         if event[TYPE_AT] >= WRITE:
@@ -154,7 +154,7 @@ def _image(
 
 def _diff_bits(event: bytes, at: int, documents: int) -> tuple[int, int]:
     """A partial update's after image starts by telling, for each JSON column of the table, whether it is a diff."""
-    reader = Reader(event, at)
+    reader = ByteReader(event, at)
     options = reader.packed()
     if options & ~PARTIAL_JSON:
         raise ValueError("unknown options")

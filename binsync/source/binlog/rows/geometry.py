@@ -3,7 +3,7 @@
 import struct
 from typing import Any
 
-from binsync.source.binlog.rows.layout import Reader
+from binsync.source.binlog.rows.layout import ByteReader
 
 SRID_WIDTH = 4
 POINT, LINE, POLYGON, COLLECTION = 1, 2, 3, 7
@@ -17,14 +17,14 @@ NAMES = dict(
 def geojson(raw: bytes) -> dict[str, Any] | None:
     if not raw:  # What a NOT NULL column holds when it was added to existing rows.
         return None
-    reader = Reader(raw, SRID_WIDTH)
+    reader = ByteReader(raw, SRID_WIDTH)
     shape = _shape(reader)
     if reader:
         raise ValueError("bytes after a shape")
     return shape
 
 
-def _shape(reader: Reader) -> dict[str, Any]:
+def _shape(reader: ByteReader) -> dict[str, Any]:
     order = "><"[reader.integer(1)]
 
     def number() -> int:

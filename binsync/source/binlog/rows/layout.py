@@ -52,7 +52,7 @@ class Layout:
     mariadb: bool
 
 
-class Reader:
+class ByteReader:
     """Steps through bytes, away from the hot path. Reading past their end is a ValueError."""
 
     def __init__(self, data: bytes, at: int = 0) -> None:

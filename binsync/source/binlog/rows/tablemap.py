@@ -9,7 +9,7 @@ from binsync.errors import CorruptLog, Unfit
 from binsync.model.schema import Column, Kind, Table, TableName
 from binsync.source.binlog.rows import charsets, mariadb_types
 from binsync.source.binlog.rows.codegen import MALFORMED
-from binsync.source.binlog.rows.layout import Layout, Reader, Stored, Type
+from binsync.source.binlog.rows.layout import ByteReader, Layout, Stored, Type
 from binsync.source.binlog.rows.numbers import decimal_width
 
 MAX_COLUMNS = 4096  # MySQL's own limit.
@@ -39,13 +39,13 @@ class Field(IntEnum):
     LABEL_COLUMN_CHARSET = 11
 
 
-Fields = Mapping[int, Reader]
+Fields = Mapping[int, ByteReader]
 
 
 def table_name(body: bytes) -> TableName:
     """`body` is the event without its header and checksum."""
     try:
-        return _name(Reader(body, NAMES_START))
+        return _name(ByteReader(body, NAMES_START))
     except MALFORMED:
         raise CorruptLog("a table map in the binlog has no readable table name") from None
 
@@ -53,26 +53,26 @@ def table_name(body: bytes) -> TableName:
 def parse_layout(body: bytes, collations: Mapping[int, str], mariadb: bool, known: Table | None) -> Layout:
     """`known`, the catalog's entry of today, adds only what no map says."""
     try:
-        return _layout(Reader(body, NAMES_START), collations, mariadb, known)
+        return _layout(ByteReader(body, NAMES_START), collations, mariadb, known)
     except MALFORMED:
         raise CorruptLog(f"the table map of {table_name(body)} in the binlog is malformed") from None
 
 
-def _name(reader: Reader) -> TableName:
+def _name(reader: ByteReader) -> TableName:
     database, table = (reader.take(reader.integer(1) + 1)[:-1].decode() for _ in range(2))
     return TableName(database, table)
 
 
-def _layout(reader: Reader, collations: Mapping[int, str], mariadb: bool, known: Table | None) -> Layout:
+def _layout(reader: ByteReader, collations: Mapping[int, str], mariadb: bool, known: Table | None) -> Layout:
     name = _name(reader)
-    types, metadata = reader.string(), Reader(reader.string())
+    types, metadata = reader.string(), ByteReader(reader.string())
     if not 0 < len(types) <= MAX_COLUMNS:
         raise ValueError("column count")
     nullable = reader.bits(len(types))
     fields = {}
     while reader:
         field = reader.integer(1)
-        fields[field] = Reader(reader.string())
+        fields[field] = ByteReader(reader.string())
     if Field.COLUMN_NAME not in fields:
         raise Unfit(
             f"the binlog has no column names for {name}, because binlog_row_metadata was not FULL when it was "
@@ -99,7 +99,7 @@ def _layout(reader: Reader, collations: Mapping[int, str], mariadb: bool, known:
     return Layout(_add_keys(table, known), tuple(stored), mariadb)
 
 
-def _stored(table: TableName, name: str, code: int, nullable: bool, metadata: Reader) -> Stored:
+def _stored(table: TableName, name: str, code: int, nullable: bool, metadata: ByteReader) -> Stored:
     """One column, as far as its type code and its share of the metadata tell. Text is BINARY until it has a charset."""
     if code in OLD_CLOCKS:
         raise Unfit(
