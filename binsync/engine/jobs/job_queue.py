@@ -115,6 +115,8 @@ def adopt_rules(checkpoint: Checkpoint, today: Mapping[str, RuleState]) -> None:
         stored = checkpoint.rules.get(name) or RuleState()
         checkpoint.rules[name] = adopted = updated(stored, state)
         edited = stored.definition != state.definition
+        if edited and name in checkpoint.confirmed:  # It was confirmed for the rule as it then was.
+            checkpoint.confirmed.remove(name)
         if edited or (stored.shape, bool(stored.paused)) != (adopted.shape, bool(adopted.paused)):
             reshaped.add(name)
         if state.paused and state.paused != stored.paused:

@@ -45,13 +45,8 @@ class SpellingWatch:
                     news[form] = key
             for key in doubtful.union(self.store.respelled(rule, news) if news else ()):
                 if is_split(self.member_resolver, key):
-                    yield (
-                        rule,
-                        Hold(
-                            two_spellings(self.member_resolver.tables.plan, source.binding, source.output.address),
-                            key=key,
-                        ),
-                    )
+                    plan = self.member_resolver.tables.plan
+                    yield rule, Hold(two_spellings(plan, source.binding, source.output.address), key=key)
             if len(self.noted) > KEYS_REMEMBERED:
                 self.noted.clear()
             self.noted |= news
