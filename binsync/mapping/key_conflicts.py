@@ -25,9 +25,11 @@ class Shape(NamedTuple):
     separators: tuple[tuple[str, int], ...]  # Where a value may hold one: each, and how often a plain name has it.
 
     def ways(self, name: str) -> int:
-        if not self.fits(name):
-            return 0
-        return self.tables + any(name.count(text) > count for text, count in self.separators)
+        ways = self.tables
+        for text, count in self.separators:
+            if name.count(text) > count:
+                ways += 1
+        return ways if self.fits(name) else 0
 
 
 class KeyConflicts:
@@ -56,7 +58,10 @@ class KeyConflicts:
                     self.groups.append({binding.name for binding, _ in alike})
 
     def may_be_shared(self, target: str, name: str) -> bool:
-        return sum(shape.ways(name) for shape in self.shapes[target].fitting(name)) > 1
+        ways = 0
+        for shape in self.shapes[target].fitting(name):  # Plain loops, as this runs for every row.
+            ways += shape.ways(name)
+        return ways > 1
 
     def with_rivals(self, rules: Iterable[str]) -> set[str]:
         found = set(rules)

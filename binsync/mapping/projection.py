@@ -208,17 +208,17 @@ class Projection:
 
     def _note_moves(self, changes: Sequence[Change], batch: Batch) -> None:
         for mirror in self.contested:
-            moved = []
+            moved: list[Address] = []
+            address, transformed = mirror.address, mirror.rule in self.transformed
             for old, new in changes:
-                before, after = (None if row is None else self._entry(mirror, row, old, new) for row in (old, new))
+                before, after = old and attempt(address, old), new and attempt(address, new)
+                if transformed and old and new:  # The update may change whether the transform gives a document.
+                    before = before if attempt(mirror.document, old) else None
+                    after = after if attempt(mirror.document, new) else None
                 if before != after:
-                    moved += [address for address in (before, after) if address is not None]
+                    moved += before, after
             batch.moves[mirror.target].update(moved)
-
-    def _entry(self, mirror: Mirror, row: Row, old: Row | None, new: Row | None) -> Address:
-        """An update may also change whether a transform gives a document."""
-        is_dropped = old and new and mirror.rule in self.transformed and not attempt(mirror.document, row)
-        return None if is_dropped else attempt(mirror.address, row)
+            batch.moves[mirror.target].pop(None, None)
 
     def _mirror(self, mirror: Mirror, changes: Iterable[Change], batch: Batch) -> None:
         writes, address, document, compares = (

@@ -43,9 +43,9 @@ class SharedEntries:
     def _occupied(self, target: str, batch: Batch) -> list[Address]:
         """Of the entries that rows have taken or left, those that another row may hold."""
         may_be_shared, occupied, unknown = self.window.plan.conflicts.may_be_shared, [], []
-        flying = [flight.batch.writes[target] for flight in self.outbox.flying if target in flight.batch.writes]
+        flying = set[Address]().union(*(flight.batch.writes.get(target, ()) for flight in self.outbox.flying))
         for address, rows in batch.moves[target].items():
-            if rows > 1 or any(address in writes for writes in flying):
+            if rows > 1 or address in flying:
                 occupied.append(address)
             elif may_be_shared(target, entry_name(address)):
                 unknown.append(address)
