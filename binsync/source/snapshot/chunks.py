@@ -13,6 +13,7 @@ from binsync.source.snapshot import literals, results
 CHUNK_BYTES = 8 << 20
 STRINGS, UNBOUNDED, LARGE_VALUE = (Kind.TEXT, Kind.BINARY), (Kind.JSON, Kind.GEOMETRY, Kind.VECTOR), 65535
 LONG_SORT = ("max_sort_length = 16384", "sort_buffer_size = 4194304")
+BY_OWN_INDEX = "optimizer_switch = 'prefer_ordering_index=off'"
 
 # How many rows filled the last chunk, where bytes ended it. What a query sends beyond that is read only to be dropped.
 _rows_that_fit: weakref.WeakKeyDictionary[Session, dict[tuple[TableName, tuple[str, ...]], int]] = (
@@ -53,8 +54,9 @@ def read_chunk(
     limit = min(limit, fitting.get(subject, limit))
     # No index gives the order of matches, of a key with both ASC and DESC parts, or of a prefix key.
     sorts = bool(matching or condition) or len(key) > 1 or key[0].kind in STRINGS
+    is_lookup = bool(matching and tuple(matching[0]) in table.unique_keys and tuple(matching[0]) != table.key)
     where = " AND ".join(f"({condition})" for condition in conditions) or "TRUE"
-    sql = f"{_select_keyword(session, key)} {_clauses(table, wanted, key, where, limit + 1, sorts)}"
+    sql = f"{_select_keyword(session, key, is_lookup)} {_clauses(table, wanted, key, where, limit + 1, sorts)}"
 
     parse, size, last, more = results.row_parser(wanted), 0, b"", False
     rows: list[Row] = []
@@ -85,11 +87,13 @@ def _clauses(table: Table, wanted: Sequence[Column], key: Sequence[Column], wher
     return f"{outputs} {chunk}"
 
 
-def _select_keyword(session: Session, key: Sequence[Column]) -> str:
+def _select_keyword(session: Session, key: Sequence[Column], is_lookup: bool) -> str:
     """By default a sort looks at only the first 1,024 bytes of a value, and a prefix key can be longer."""
-    settings = LONG_SORT if any(column.kind in STRINGS for column in key) else ()
+    settings: tuple[str, ...] = LONG_SORT if any(column.kind in STRINGS for column in key) else ()
     if session.mariadb:
         return f"SET STATEMENT {', '.join(settings)} FOR SELECT" if settings else "SELECT"
+    # With stale statistics, MySQL would scan the table in key order sooner than sort a few rows of another index.
+    settings += (BY_OWN_INDEX,) * is_lookup
     # On a table that it takes for tiny, MySQL would join by hash, and then sort whole rows after all.
     return f"SELECT /*+ NO_BNL() {' '.join(f'SET_VAR({setting})' for setting in settings)} */"
 

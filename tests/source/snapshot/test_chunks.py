@@ -9,6 +9,7 @@ from binsync.model.values import key_text
 from binsync.source.server.catalog import Catalog
 from binsync.source.server.session import MysqlError, Session
 from binsync.source.snapshot.chunks import estimate_rows, read_chunk
+from tests.engine.oracle import MYSQL, numbers, only_on
 from tests.source.logged import chunks
 from tests.source.random_tables import KEY_MAKERS
 
@@ -189,3 +190,13 @@ def test_the_estimate_follows_the_table(db, session):
     db.sql(f"INSERT t {COUNT_TO.format(900)} SELECT n FROM numbers")
 
     assert 400 < estimate_rows(session, name) < 2000
+
+
+def test_a_lookup_by_another_unique_key_reads_only_its_rows_under_stale_statistics(db, session):
+    only_on(db, *MYSQL)
+    db.sql(f"""CREATE TABLE t (id INT PRIMARY KEY, a VARCHAR(9), b VARCHAR(9), v INT, UNIQUE (a, b)) STATS_AUTO_RECALC = 0;
+        INSERT INTO t SELECT n, n % 1000, n, 0 FROM {numbers(50_000)}""")
+    table, before = Catalog(session).table(TableName(db.name, "t")), rows_read(session)
+    keys = [(str(n % 1000), str(n)) for n in range(1, 50_000, 500)]
+    assert len(read_chunk(session, table, ["v"], None, 2000, (("a", "b"), keys)).rows) == 100
+    assert rows_read(session) - before <= 200
