@@ -108,7 +108,7 @@ def test_the_server_is_asked_only_while_compiling_and_only_for_what_is_needed():
 
 def test_a_bare_column_does_not_import_the_parser():
     script = (
-        "import sys; from binsync.mapping.expressions import compile_field; from binsync.schema import *;"
+        "import sys; from binsync.mapping.expressions import compile_field; from binsync.model.schema import *;"
         "compile_field('id', Table(TableName('a', 'b'), (Column('id', Kind.INTEGER),)), None);"
         "sys.exit('sqlglot' in sys.modules)"
     )

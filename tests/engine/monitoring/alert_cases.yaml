@@ -1,5 +1,5 @@
 # For `promtool test rules`.
-rule_files: [../../deploy/prometheus-alerts.yaml]
+rule_files: [../../../deploy/prometheus-alerts.yaml]
 tests:
   - name: a standby raises nothing, and a lane without a leader does, also once its process is gone
     interval: 1m

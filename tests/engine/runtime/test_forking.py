@@ -4,7 +4,7 @@ import sys
 SCRIPT = """
 import os, ssl
 from concurrent.futures import ThreadPoolExecutor
-from binsync.engine import supervisor
+from binsync.engine.runtime import supervisor
 
 supervisor.THREAD_EXIT_SECONDS *= 20
 for _ in range(50):

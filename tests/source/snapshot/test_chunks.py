@@ -194,7 +194,7 @@ def test_the_estimate_follows_the_table(db, session):
 
 def test_a_lookup_by_another_unique_key_reads_only_its_rows_under_stale_statistics(db, session):
     only_on(db, *MYSQL)
-    db.sql(f"""CREATE TABLE t (id INT PRIMARY KEY, a VARCHAR(9), b VARCHAR(9), v INT, UNIQUE (a, b)) STATS_AUTO_RECALC = 0;
+    db.sql(f"""CREATE TABLE t (id INT PRIMARY KEY, a CHAR(9), b CHAR(9), v INT, UNIQUE (a, b)) STATS_AUTO_RECALC = 0;
         INSERT INTO t SELECT n, n % 1000, n, 0 FROM {numbers(50_000)}""")
     table, before = Catalog(session).table(TableName(db.name, "t")), rows_read(session)
     keys = [(str(n % 1000), str(n)) for n in range(1, 50_000, 500)]
