@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from binsync.engine.jobs import job_queue
 from binsync.engine.plan.plan import Plan
-from binsync.model.checkpoint import Checkpoint
+from binsync.model.checkpoint import Checkpoint, Reconcile
 from binsync.model.schema import TableName
 from binsync.source.ddl.statements import Effect
 from binsync.source.server import table_times
@@ -37,7 +37,7 @@ def note_ddl(plan: Plan, checkpoint: Checkpoint, effect: Effect, text: str, seco
         if name.table.lower() in words or name.database.lower() in databases:
             named[name] = not is_optimize(text)
     for name in filter(plan.rules_using, named):
-        first, _ = checkpoint.altered.get(str(name), seconds)
+        first, _ = checkpoint.altered.get(str(name), (seconds[0] - 1, 0))  # A file's clock is coarser than the log's.
         span = 0 if named[name] and not effect.creates_empty else first, seconds[1] + 1
         checkpoint.altered[str(name)] = (0, 0) if databases or DROP.match(text) else span
 
@@ -66,6 +66,8 @@ class RestoreWatch:
         self.judge_at: GtidSet | None = None
         self.busy_looks = Counter(dict.fromkeys(checkpoint.restored, QUIET_SECONDS))  # In a row, with new writes.
         self.look_at = self.peek_at = 0.0
+        self.swept: Reconcile | None = None  # The job before whose sweep the last look was taken.
+        self.last_keys: dict[str, tuple[object, int]] = {}  # And when each was seen to move.
         self.has_news = False
         self.use(plan)
 
@@ -94,6 +96,18 @@ class RestoreWatch:
         rest = max(LOOK_SECONDS, REST * (time.monotonic() - now))
         self.look_at = now + (SECOND_LOOK_SECONDS if self.doubtful else rest)
         return before != (checkpoint.created, checkpoint.altered, checkpoint.restored)
+
+    def allows_reconcile(self, passed: GtidSet) -> bool:
+        """Whether it may start, or sweep. A table that is half loaded would have the rest of its entries swept."""
+        checkpoint, job = self.checkpoint, self.checkpoint.reconcile
+        if job and (job.phase == "prepare" or job.tables):
+            return True
+        if job and job is not self.swept:
+            self.swept, self.has_news = job, True
+            self.step(passed)
+        if job and not loading_rules(self.plan, checkpoint).isdisjoint(job.causes):
+            job_queue.abandon_reconcile(checkpoint, checkpoint.rules)
+        return not self.doubtful
 
     def _times(self, session: Session) -> dict[TableName, int]:
         plan = self.plan
@@ -139,12 +153,14 @@ class RestoreWatch:
     def _judge(self) -> bool:
         """The stream has passed all DDL that the look could have seen."""
         checkpoint, self.judge_at = self.checkpoint, None
-        unlogged = {name: moment for name, moment in self.doubtful.items() if not self._is_logged(name, moment)}
+        started = table_times.trusted_from(self.plan.session)
+        unlogged = [name for name, at in self.doubtful.items() if not (self._is_logged(name, at) or 0 < at <= started)]
         checkpoint.created |= {str(name): moment for name, moment in self.doubtful.items()}
         self.doubtful = {}
         for text in map(str, unlogged):
             checkpoint.restored[text], self.busy_looks[text] = 0, QUIET_SECONDS
             self.logged.discard(text)
+            self.last_keys.pop(text, None)
         return True
 
     def _watch_loads(self, plan: Plan, names: dict[str, TableName]) -> None:
@@ -152,6 +168,12 @@ class RestoreWatch:
         restored, now = self.checkpoint.restored, server_time(plan)
         times = table_times.last_written(plan.session, names.values())
         written = {text: times.get(name, 1) for text, name in names.items()}  # One that is gone was so long ago.
+        for text, name in names.items() if plan.session.mariadb else ():
+            if name in times and name in plan.tables and plan.tables[name].key:
+                key = table_times.last_key(plan.session, plan.tables[name])
+                earlier, moved_at = self.last_keys.get(text, (key, 0))
+                self.last_keys[text] = key, moved_at if key == earlier else now
+                written[text] = max(written[text], self.last_keys[text][1])
         changed = []
         for text, last in written.items():
             is_over = text in self.logged or text in self.checkpoint.altered or now - last > WATCHED_SECONDS

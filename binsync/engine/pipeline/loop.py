@@ -150,7 +150,9 @@ class Loop:
             self._open_sink()
         if time.monotonic() >= self.chores_at:
             self._chores()
-        outbox.unsaved |= self.restores.step(passed)
+        if self.restores.step(passed):
+            outbox.unsaved = True
+            self.follower.routes.clear()  # It notes a restored table's first logged row as it makes the route.
         self._send()
         return (
             self.housekeeper.step() | self.rebuilder.step() | self._counted_work()
@@ -191,7 +193,9 @@ class Loop:
         if not self.passed.covers(self.jobs_start_at):
             return False
         self.server.await_visible(self.binlog.transactions.touched())
-        if self.repairer.step(self.reconciler.footprints) or self.reconciler.step():
+        if self.repairer.step(self.reconciler.footprints) or (
+            self.restores.allows_reconcile(self.passed) and self.reconciler.step()
+        ):
             self.window.release(self.passed)
             return True
         return False

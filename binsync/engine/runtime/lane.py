@@ -259,9 +259,8 @@ class Lane:
             checkpoint.position, checkpoint.file, checkpoint.read_at = now, None, ""
         # Part of a transaction is read again on another server, so a stream may have it twice.
         checkpoint.skipped = skips or (server.id != checkpoint.server and bool(checkpoint.position.partial))
-        if skips or server.id != checkpoint.server:
-            checkpoint.created, checkpoint.altered = {}, {}
         if server.id != checkpoint.server:
+            checkpoint.created, checkpoint.altered = {}, {}
             checkpoint.server, checkpoint.file = server.id, None
             checkpoint.position.partial, checkpoint.position.offset = "", 0
         if reason:

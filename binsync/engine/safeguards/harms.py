@@ -55,13 +55,17 @@ def mass_deletes(plan: Plan, sink: Sink, checkpoint: Checkpoint, rules: set[str]
     """Those of the rules that would lose most of their entries, each with the cause."""
     found, expectation = {}, Expectation(plan)
     for rule in sorted(rules.intersection(plan.bindings).difference(plan.paused)):
-        losses = [loss for loss in rule_losses(expectation, sink, checkpoint, rule) if loss.is_most()]
+        losses = rule_losses(expectation, sink, checkpoint, rule)
+        if not is_renamed(plan, checkpoint, rule):  # Then former templates are those of tables that it has let go.
+            held = sum(loss.held for loss in losses)
+            losses = [replace(loss, held=held) if loss.output is None else loss for loss in losses]
+        losses = [loss for loss in losses if loss.is_most()]
         if losses and is_renamed(plan, checkpoint, rule):
             written: dict[int | None, float] = dict(enumerate(each.written for each in rule_yields(expectation, rule)))
             written[None] = max(written.values(), default=0)
             losses = [loss for loss in losses if 2 * written[loss.output] < loss.held]
         for loss in losses[:1]:
-            place = "its former templates" if loss.output is None else place_of(plan.bindings[rule][0], loss.output)
+            place = "its former keys" if loss.output is None else place_of(plan.bindings[rule][0], loss.output)
             failing = f", as its rows fail (see `binsync preview {rule}`)" * (2 * loss.failed > loss.deleted)
             found[rule] = (
                 f"rule `{rule}` would delete {'about ' * (not loss.is_exact)}{loss.deleted:,} of its {loss.held:,} "

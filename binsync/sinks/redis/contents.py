@@ -98,7 +98,12 @@ class RedisContents:
             kinds = keyspace.collections(page, self.footprints)
             for rule, owns in owners.items():
                 listed = (structures.entries_in(self.client, key, kinds.get(key)) for key in filter(owns, page))
-                found = itertools.chain.from_iterable(listed) if kinds else map(decoded, filter(owns, page))
+                found: Iterator[str] = (
+                    itertools.chain.from_iterable(listed) if kinds else map(decoded, filter(owns, page))
+                )
+                if kinds and most:  # From all of the sets, and not only from the first.
+                    some = list(itertools.islice(found, MEMBERS_COUNTED))
+                    found = iter(random.sample(some, min(most, len(some))))
                 entries = itertools.islice(found, most)
                 while own := list(itertools.islice(entries, keyspace.PAGE)):
                     yield rule, KEYSPACE, own

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable
 from pymysql.constants import ER
 
 from binsync.config.tables import TablePattern
-from binsync.model.schema import TableName
+from binsync.model.schema import Table, TableName
 from binsync.source.server.session import MysqlError, Session, quote_name
 
 PATIENCE_MS = 20
-BUSY = (3024, 1969, ER.LOCK_WAIT_TIMEOUT, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)  # The first two: out of time.
+OUT_OF_TIME = 3024, 1969  # On MySQL, and on MariaDB.
+BUSY = (*OUT_OF_TIME, ER.LOCK_WAIT_TIMEOUT, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR, ER.BAD_FIELD_ERROR)
 BASE_TABLES = "information_schema.tables WHERE table_type = 'BASE TABLE'"
 
 
@@ -43,15 +44,33 @@ def like(texts: tuple[str, ...]) -> str:
 
 
 def is_locked(session: Session, name: TableName) -> bool:
-    """Whether a read would have to wait, as under LOCK TABLES. Asking takes a moment at most."""
+    """Whether a read would have to wait, as under LOCK TABLES."""
+    return at_once(session, f"1 FROM {quote_name(*name)} LIMIT 0") is None
+
+
+def last_key(session: Session, table: Table) -> object:
+    """Moves when a load commits. MariaDB's time of the last write doesn't: it is when the transaction began."""
+    first = quote_name(table.key[0])
+    return at_once(session, f"HEX({first}) FROM {quote_name(*table.name)} ORDER BY {first} DESC LIMIT 1")
+
+
+def at_once(session: Session, query: str) -> object:
+    """The rows; None if they take more than a moment."""
     if session.mariadb:
         select = f"SET STATEMENT max_statement_time = {PATIENCE_MS / 1000} FOR SELECT"
     else:
         select = f"SELECT /*+ MAX_EXECUTION_TIME({PATIENCE_MS}) */"
     try:
-        session.query(f"{select} 1 FROM {quote_name(*name)} LIMIT 0")
+        return session.query(f"{select} {query}")
     except MysqlError as error:
         if error.code not in BUSY:
             raise
-        return True
-    return False
+        return None
+
+
+def trusted_from(session: Session) -> int:
+    """MariaDB gives a file's ctime as the time of making, and a container's start may chown every file."""
+    if not session.mariadb:
+        return 0
+    ((_, uptime),) = session.query("SHOW GLOBAL STATUS LIKE 'Uptime'")
+    return int(session.value("SELECT UNIX_TIMESTAMP()")) - int(uptime) + 1

@@ -2,8 +2,11 @@
 
 import pytest
 
-from tests.agent import keys
-from tests.engine.oracle import cache, following, live_and_stopped, mirror, numbers, reconciled, scaled
+from binsync.sandbox import MysqlServer
+from binsync.sandbox.mysql import system_program
+from tests.agent import TIMEOUT, keys
+from tests.conftest import Database
+from tests.engine.oracle import MYSQL, cache, following, live_and_stopped, mirror, numbers, only_on, reconciled, scaled
 from tests.faults import eventually
 from tests.scenes import PAGES, STRING, assert_keys_are_right, fill, fill_many, rule, truth
 
@@ -128,3 +131,64 @@ def test_a_load_that_pauses_early_on_does_not_empty_the_sink(db, agent, redis_se
         db.sql(f"{UNLOGGED} INSERT INTO t SELECT n, 'restored' FROM {numbers(290)}")
         agent.wait()
     assert_keys_are_right(db, redis_server)
+
+
+def test_a_restored_table_that_the_application_keeps_writing_to_is_copied(db, agent, redis_server):
+    fill(db)
+    with agent.configure({"t": rule(STRING)}).running():
+        db.sql("UPDATE t SET v = 'before'")
+        await_later_second(db)
+        db.sql(f"{UNLOGGED} DROP TABLE t; CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(1000))")
+        db.sql(f"{UNLOGGED} INSERT INTO t VALUES (1, 'restored'), (7, 'restored')")
+        write = "UPDATE t SET v = UUID() WHERE id = 1"
+        eventually(lambda: db.sql(write) or keys(redis_server).keys() == {"t:1", "t:7"})
+
+
+def test_rows_that_are_loaded_in_one_long_transaction_arrive(db, agent, redis_server):
+    fill(db)
+    with agent.configure({"t": rule(STRING)}).running(), db.connect() as loader:
+        await_later_second(db)
+        for statement in f"{UNLOGGED}{REMAKE.format('t')} BEGIN; INSERT INTO t VALUES (7, 'r')".split(";"):
+            loader.query(statement)
+        eventually(lambda: not keys(redis_server))
+        loader.query("COMMIT")
+        eventually(lambda: keys(redis_server) == truth(db, "t:"))
+
+
+@pytest.mark.parametrize("cause", ["resync", "gtid_purged"])
+def test_a_reconcile_for_another_cause_does_not_sweep_a_table_that_is_being_loaded(db, agent, redis_server, cause):
+    fill_many(db, 1000)
+    agent.configure({"t": rule(STRING)}).once()
+    await_later_second(db)
+    if cause == "resync":
+        agent.configure({"t": rule(STRING)}, source={"url": db.url, "backfill_rows_per_second": 500})
+        # So that only the look before the sweep can notice.
+        with scaled(agent, "binsync.source.server.failover_watch.INTERVAL", 10_000):
+            agent.start("resync")
+        eventually(lambda: len(agent.events("reconciling")) == 2)
+    db.sql(f"{UNLOGGED} CREATE TABLE fresh LIKE t; RENAME TABLE t TO old, fresh TO t")
+    if cause == "gtid_purged":
+        only_on(db, *MYSQL)
+        db.sql("SET GLOBAL gtid_purged = '+aaaaaaaa-0000-0000-0000-000000000000:1-5'")
+        agent.start("run", "--once")
+    eventually(lambda: "being restored" in agent.call("status").stdout)
+    await_later_second(db, 3)
+    assert len(keys(redis_server)) == 1000
+    db.sql(f"{UNLOGGED} INSERT INTO t SELECT id, 'restored' FROM old WHERE id > 10")
+    assert agent.processes[-1].wait(TIMEOUT) == 0
+    assert_keys_are_right(db, redis_server)
+
+
+def test_a_change_of_owner_before_mariadb_starts_is_no_restore(agent, redis_server):
+    if not system_program("mariadbd"):
+        pytest.skip("MariaDB is not installed")
+    with MysqlServer("mariadb") as server:
+        server.sql("CREATE DATABASE shop")
+        fill(db := Database(server, "shop"))
+        agent.configure({"t": rule(STRING, PAGES)}, source={"url": db.url}).once()
+        await_later_second(db)
+        server.stop()
+        (server.folder / "data/shop/t.frm").chmod(0o660)
+        server.start()
+        agent.once()
+    assert not reconciled(agent)

@@ -83,6 +83,23 @@ def test_several_refused_edits_are_confirmed_by_one_command(db, agent, redis_ser
     assert keys(redis_server).keys() == {"a:1", "b:1"}
 
 
+@pytest.mark.parametrize("kept", range(3))
+def test_large_sets_are_judged_by_all_of_them(db, agent, redis_server, kept):
+    fill_many(db, 7500)
+    rules = {"t": rule(SET | {"set": "of:{c}"}, fields=["id % 3 AS c"])}
+    agent.configure(rules).once()
+    agent.configure({"t": rules["t"] | {"where": f"id % 3 = {kept}"}}).call("check", status=1)
+    agent.configure({"t": rules["t"] | {"where": f"id % 3 <> {kept}"}}).call("check")
+
+
+def test_a_pattern_may_let_go_of_a_small_part_of_its_tables(db, agent, redis_server):
+    fill_many(db, 500, "t_a")
+    fill_many(db, 120, "t_b")
+    for table, status in ("t_*", 0), ("t_b*", 1), ("t_a*", 0):
+        agent.configure({"t": rule(STRING | {"string": "{_table}:{id}"}, table=table)}).once(status=status)
+    assert len(keys(redis_server)) == 500
+
+
 def test_undoing_a_refused_edit_costs_nothing(db, agent, redis_server):
     fill_many(db, ROWS)
     agent.configure({"t": rule(SET, PAGES)}).once()
