@@ -36,7 +36,7 @@ OF_RULES: dict[str, tuple[str, Callable[[RuleVitals], Figure]]] = {
     "rule_backfill_rows": ("Rows copied so far.", lambda rule: rule.share.rows if rule.share else 0),
     "rule_backfill_estimated_rows": ("Rows to copy in all.", lambda rule: rule.share.estimate if rule.share else 0),
 }
-OF_CHARTS: dict[str, tuple[str, Callable[[LaneHealth, float], Figure]]] = {
+OF_HEALTH: dict[str, tuple[str, Callable[[LaneHealth, float], Figure]]] = {
     "stuck": ("1 if the lane makes no progress, and waits for no server.", LaneHealth.is_stuck),
     "ready": ("1 if this process leads the lane, or could take it over.", LaneHealth.is_ready),
     "restarts_total": ("Times that the lane's process was started again.", lambda health, _: max(health.starts - 1, 0)),
@@ -53,8 +53,8 @@ class Scrape(Collector):
         yield self._family("info", "Always 1.", {(VERSION,): 1}, "version")
         states = {(lane, state): each.state == state for lane, each in lanes.items() for state in get_args(LaneState)}
         yield self._family("state", "1 for the state that the lane is in.", states, "lane", "state")
-        for name, (text, of_chart) in OF_CHARTS.items():
-            figures = {(lane,): of_chart(health, self.now) for lane, health in self.healths.items()}
+        for name, (text, of_health) in OF_HEALTH.items():
+            figures = {(lane,): of_health(health, self.now) for lane, health in self.healths.items()}
             yield self._family(name, text, figures, "lane")
         for name, (text, of_lane) in OF_LANES.items():
             yield self._family(name, text, {(lane,): of_lane(each) for lane, each in lanes.items()}, "lane")

@@ -31,7 +31,8 @@ def sink_problems(sink: Sink) -> list[Problem]:
 
 def require_fit(plans: Sequence[Plan], checkpoints: Mapping[str, Checkpoint | None]) -> None:
     """A rule that used to fit is paused instead: its table has changed, not the config."""
-    found = [(plan, rule) for plan in plans for rule in plan.misfits if rule in plan.edited(checkpoints[plan.lane])]
+    edited = {plan.lane: plan.edited(checkpoints[plan.lane]) for plan in plans if plan.misfits}
+    found = [(plan, rule) for plan in plans for rule in plan.misfits if rule in edited[plan.lane]]
     if found:
         problems = dict.fromkeys(plan.misfits[rule] for plan, rule in found)
         raise Refused(problems) if all(rule in plan.denied for plan, rule in found) else ConfigError(problems)

@@ -56,11 +56,12 @@ def mass_deletes(plan: Plan, sink: Sink, checkpoint: Checkpoint, rules: set[str]
     found, expectation = {}, Expectation(plan)
     for rule in sorted(rules.intersection(plan.bindings).difference(plan.paused)):
         losses = rule_losses(expectation, sink, checkpoint, rule)
-        if not is_renamed(plan, checkpoint, rule):  # Then former templates are those of tables that it has let go.
+        renamed = is_renamed(plan, checkpoint, rule)
+        if not renamed:  # Then former templates are those of tables that it has let go.
             held = sum(loss.held for loss in losses)
             losses = [replace(loss, held=held) if loss.output is None else loss for loss in losses]
         losses = [loss for loss in losses if loss.is_most()]
-        if losses and is_renamed(plan, checkpoint, rule):
+        if losses and renamed:
             written: dict[int | None, float] = dict(enumerate(each.written for each in rule_yields(expectation, rule)))
             written[None] = max(written.values(), default=0)
             losses = [loss for loss in losses if 2 * written[loss.output] < loss.held]

@@ -20,9 +20,11 @@ HARMLESS = {("cached", "cached"), ("kept", "kept")}
 
 def overlap_problems(plan: Plan, sink: Sink, known: Checkpoint | None, adopted: set[str]) -> Iterator[Problem]:
     """Finding the others takes a scan, so templates that have run, as `known` says, are not looked at again."""
+    if not isinstance(sink, KeyStore):
+        return
     old = {each for rule in (known.rules.values() if known else ()) for each in templates(rule)}
     ours = {name: rule for name, rule in rule_states(plan).items() if {*templates(rule)} - old}
-    if not (ours and isinstance(sink, KeyStore)):
+    if not ours:
         return
     for (deployment, lane), record in sink.neighbours().items():
         if (deployment, sink_of(lane)) == (plan.config.name, sink_of(plan.lane)) or not record.checkpoint:

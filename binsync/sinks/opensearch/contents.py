@@ -10,7 +10,7 @@ import orjson
 from binsync.model.batch import STAMP, Address
 from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
 from binsync.sinks.opensearch.client import PAGE, Json, SearchError
-from binsync.sinks.opensearch.documents import address_json, address_of
+from binsync.sinks.opensearch.documents import address_json, address_of, stamp_start
 from binsync.sinks.opensearch.indices import Indices
 from binsync.sinks.protocol import OwnedByRule
 
@@ -134,6 +134,5 @@ class SearchContents:
 
 
 def same_but_for_times(expected: bytes, found: bytes) -> bool:
-    """The stamp is a document's last member."""
-    start = expected.rindex(b'"_binsync":{"owner":')
+    start = stamp_start(expected)
     return found.startswith(expected[:start]) and TIMES.sub(b"", found[start:]) == TIMES.sub(b"", expected[start:])

@@ -98,10 +98,15 @@ def look_up(client: Client, index: str, addresses: Sequence[Address], *members: 
             yield found
 
 
+def stamp_start(document: bytes) -> int:
+    """The stamp is a document's last member."""
+    return document.rindex(b'"_binsync":{"owner":')
+
+
 def stamp_of(document: bytes | None) -> Json:
-    """It is a document's last member. The rest may hold numbers that orjson can't read back."""
+    """The rest of the document may hold numbers that orjson can't read back."""
     assert document
-    return dict(orjson.loads(b"{" + document[document.rindex(b'"_binsync":{"owner":') :])["_binsync"])
+    return dict(orjson.loads(b"{" + document[stamp_start(document) :])["_binsync"])
 
 
 def rule_of(document: bytes | None) -> str:
