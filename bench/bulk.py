@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import orjson
 
 from binsync.errors import BinsyncError
-from binsync.mapping.index_definition import FRESH
 from binsync.sandbox import SearchServer
+from binsync.sinks.opensearch.index_definition import FRESH
 
 COPY = "raw-bulk"
 CONNECTIONS = 3

@@ -17,6 +17,7 @@ from bench.report import Result, Usage, progress
 from bench.rig import Rig
 from bench.workload import DATABASE, LISTINGS, SAMPLES
 from binsync.config.loading import load
+from binsync.model.lane_id import LaneId
 from binsync.sinks.registry import open_sink
 
 OUTPUTS = ("mirror", "index")
@@ -120,7 +121,7 @@ def soak(rig: Rig, minutes: float) -> Iterator[Result]:
 def processes_of(agent: Agent) -> dict[str, int]:
     config, found = load(agent.config), {}
     for name, lane in LANES.items():
-        with contextlib.closing(open_sink(config, lane)) as sink:
+        with contextlib.closing(open_sink(config, LaneId(lane))) as sink:
             lease = sink.state.load().lease
             assert lease
             found[name] = lease.pid

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from binsync.admin import waiting
-from binsync.config.lanes import by_shard, lane_names, named
+from binsync.config.lanes import all_lanes, by_shard, named
 from binsync.config.loading import load
 from binsync.errors import BinsyncError
 from binsync.model.schema import suggestion
@@ -20,15 +20,17 @@ class Freshness:
 
     def __init__(self, config_file: str | os.PathLike[str]) -> None:
         self._config = load(Path(config_file))
-        self._lanes = lane_names(self._config)
+        self._lanes = all_lanes(self._config)
 
     def wait(self, sink: str, gtids: str | None = None, *, timeout: float = 5) -> None:
         """Return once a running agent has applied the GTID set to the sink; by default, all that is committed now."""
         if not (lanes := named(self._lanes, [sink])):
-            known = ", ".join(self._lanes)
-            raise ValueError(f"no rule writes to `{sink}` (the sinks are: {known}){suggestion(sink, self._lanes)}")
+            known = ", ".join(map(str, self._lanes))
+            raise ValueError(
+                f"no rule writes to `{sink}` (the sinks are: {known}){suggestion(sink, map(str, self._lanes))}"
+            )
         if gtids is not None and len(by_shard(lanes)) > 1:
-            raise ValueError(f"a GTID set belongs to one shard: name it, as in {lanes[0]!r}")
+            raise ValueError(f"a GTID set belongs to one shard: name it, as in {lanes[0].name!r}")
         if not timeout >= 0:
             raise ValueError(f"timeout must be 0 or more seconds, not {timeout!r}")
         wanted = None if gtids is None else transactions(gtids)

@@ -12,8 +12,9 @@ from decimal import Decimal
 from ruamel.yaml import YAML
 
 from binsync.admin import waiting
-from binsync.config.lanes import lane_names
+from binsync.config.lanes import all_lanes
 from binsync.config.loading import load
+from binsync.model.lane_id import LaneId
 from tests.faults import eventually
 
 TIMEOUT = 120
@@ -66,7 +67,7 @@ class Agent:
     def wait(self, *lanes, timeout=TIMEOUT):
         """As `binsync wait`, without the cost of a new process."""
         config = load(self.file)
-        waiting.wait(config, list(lanes) or lane_names(config), None, timeout)
+        waiting.wait(config, list(map(LaneId, lanes)) or all_lanes(config), None, timeout)
 
     @contextlib.contextmanager
     def running(self):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
-from binsync.config.model import Config, IndexOutput, Rule
+from binsync.config.model import Config, Rule
+from binsync.sinks.opensearch.config import IndexOutput
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from binsync.admin.outlook import Outlook
-from binsync.config.lanes import by_shard, lane_names, sink_of, source_path
+from binsync.config.lanes import all_lanes, by_shard, source_path
 from binsync.config.model import Config
 from binsync.engine.jobs.requests import addressed, requests_for
 from binsync.engine.pipeline.replica_gate import examine_replicas
@@ -20,6 +20,7 @@ from binsync.engine.safeguards.identity import is_other_deployment, leader
 from binsync.engine.safeguards.neighbours import overlap_problems
 from binsync.errors import Outage, Problem
 from binsync.model.checkpoint import Checkpoint, Request
+from binsync.model.lane_id import LaneId
 from binsync.model.schema import Table
 from binsync.sinks.protocol import Record, Sink
 from binsync.sinks.registry import open_sink
@@ -44,16 +45,16 @@ class Resync:
     allow_deletes: bool = False
 
 
-def check(config: Config, resync: Resync | None = None, lanes: Sequence[str] = ()) -> Findings:
+def check(config: Config, resync: Resync | None = None, lanes: Sequence[LaneId] = ()) -> Findings:
     findings = Findings()
-    for shard, own in by_shard(lanes or lane_names(config)).items():
+    for shard, own in by_shard(lanes or all_lanes(config)).items():
         check_shard(findings, config, shard, own, resync)
     findings.problems[:] = dict.fromkeys(findings.problems)
     findings.warnings[:] = dict.fromkeys(findings.warnings)
     return findings
 
 
-def check_shard(findings: Findings, config: Config, shard: str, lanes: Sequence[str], resync: Resync | None) -> None:
+def check_shard(findings: Findings, config: Config, shard: str, lanes: Sequence[LaneId], resync: Resync | None) -> None:
     servers = []
     with contextlib.ExitStack() as stack:
         for number, address in enumerate(config.source.history(shard).addresses):
@@ -76,7 +77,7 @@ def check_shard(findings: Findings, config: Config, shard: str, lanes: Sequence[
                     if plan and server:
                         check_lane(findings, plan, server, sink, resync)
             except Outage as error:
-                findings.problems.append(unanswered(config.where("sinks", sink_of(lane)), error))
+                findings.problems.append(unanswered(config.where("sinks", lane.sink), error))
 
 
 def unindexed_joins(plan: Plan) -> list[Problem]:
@@ -133,7 +134,9 @@ def check_lane(findings: Findings, plan: Plan, server: Server, sink: Sink, resyn
         findings.problems += harms(plan, sink, record, own)
     is_purged = checkpoint and not unrelated and failover.applied(checkpoint).missing(server.purged())
     if is_purged:
-        findings.warnings.append(Problem(plan.lane, "the binlog after its checkpoint is purged, so it starts anew"))
+        findings.warnings.append(
+            Problem(plan.lane.name, "the binlog after its checkpoint is purged, so it starts anew")
+        )
     outlook = Outlook(plan, sink, checkpoint)
     findings.warnings += state_warnings(plan, record)
     for rule in (plan.rules.keys() & plan.bindings.keys()) - plan.paused.keys():
@@ -154,15 +157,15 @@ def state_warnings(plan: Plan, record: Record) -> Iterator[Problem]:
     new = plan.edited(checkpoint)
     if lease and new and not lease.released and is_alive(lease):
         cause = f"the running agent ({leader(lease)}) has other rules, so this config would stand by"
-        yield Problem(plan.lane, cause, f"stop that agent, {fix}")
+        yield Problem(plan.lane.name, cause, f"stop that agent, {fix}")
     elif is_other_deployment(plan, checkpoint):
         cause = (
             f"the deployment `{plan.config.name}` last ran with none of these rules, and this config would replace it"
         )
-        yield Problem(plan.lane, cause, f"go on if that is meant, {fix}")
+        yield Problem(plan.lane.name, cause, f"go on if that is meant, {fix}")
     for rule in plan.rules.keys() - plan.paused.keys() - new:
         if paused := checkpoint.rules[rule].paused:
-            yield Problem(plan.lane, f"rule `{rule}` was paused when the agent last looked: {paused}")
+            yield Problem(plan.lane.name, f"rule `{rule}` was paused when the agent last looked: {paused}")
 
 
 def is_unrelated(checkpoint: Checkpoint, server: Server) -> bool:

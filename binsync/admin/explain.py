@@ -13,13 +13,14 @@ from binsync.engine.runtime import preflight
 from binsync.errors import Outage
 from binsync.model.batch import KEYSPACE
 from binsync.model.forms import readable
+from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
 from binsync.sinks.contents import Contents
 from binsync.sinks.registry import open_sink
 from binsync.source.server.server import Server, connect
 
 
-def inspect(config: Config, lanes: list[str], rule: str, key: str | None, compare: bool) -> list[RowReport]:
+def inspect(config: Config, lanes: list[LaneId], rule: str, key: str | None, compare: bool) -> list[RowReport]:
     """Of the shards that have the row, or an entry for it; without a key, of the first that has any."""
     shards = []
     for own in by_shard(lanes).values():
@@ -32,7 +33,7 @@ def inspect(config: Config, lanes: list[str], rule: str, key: str | None, compar
 
 
 def inspect_lane(
-    config: Config, lane: str, server: Server, rule: str, key: str | None, compare: bool
+    config: Config, lane: LaneId, server: Server, rule: str, key: str | None, compare: bool
 ) -> list[RowReport]:
     checkpoint = None
     if compare:
@@ -54,14 +55,9 @@ def inspect_lane(
                 compare_with_sink(report, plan, rule)
             except Outage as error:
                 report.error = str(error)
-    if not plan.searches:
-        from binsync.sinks.redis.structures import shown_body
-
-        for entry in (entry for report in reports for entry in report.entries):
-            entry.entry, entry.expected = (
-                readable(entry.entry),
-                entry.expected and shown_body(entry.entry, entry.expected),
-            )
+    for entry in (entry for report in reports for entry in report.entries if not entry.index):
+        entry.expected = entry.expected and plan.kind.shown(entry.entry, entry.expected)
+        entry.entry = readable(entry.entry)
     return reports
 
 

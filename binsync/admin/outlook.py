@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from binsync.config.model import BumpOutput, Invalidating
+from binsync.config.sections import InvalidatingOutput
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Expectation
@@ -11,6 +11,7 @@ from binsync.engine.safeguards.forecast import Loss, place_of, rule_losses, rule
 from binsync.engine.safeguards.holds import NEARLY_ALL, is_failing
 from binsync.errors import Problem
 from binsync.model.checkpoint import Checkpoint
+from binsync.model.wording import counted
 from binsync.sinks.keystore import KeyKind, KeyStore, evicts_any_key
 from binsync.sinks.protocol import Sink
 
@@ -49,19 +50,18 @@ class Outlook:
             cause, fix = f"nearly all rows of rule `{rule}` fail", f"correct what `binsync preview {rule}` shows"
             self.problems.append(Problem(self.plan.config.where("rules", rule), cause, fix))
 
-    def _sweep(self, rule: str, output: Invalidating, first_start: bool) -> str:
+    def _sweep(self, rule: str, output: InvalidatingOutput, first_start: bool) -> str:
         is_asked = first_start and output.start == "now"
         spared = is_asked and bool(self.checkpoint or not evicts_any_key(self.sink))
         despite = ", despite `start: now`: this Redis may have evicted the state of an earlier run" * is_asked
-        if isinstance(output, BumpOutput):
-            return (
-                f"{'leave alone' if spared else 'bump'} the counters `{output.bump}` that exist{despite * (not spared)}"
-            )
-        templates = " or ".join(f"`{template}`" for template in output.invalidate)
+        templates = " or ".join(f"`{template}`" for template in output.templates())
+        outputs = (each for binding in self.plan.bindings[rule] for each in binding.invalidations)
+        bound = [each for each in outputs if each.config == output]
+        if bound[0].form and bound[0].form.kind == "bump":
+            return f"{'leave alone' if spared else 'bump'} the counters {templates} that exist{despite * (not spared)}"
         if spared:
             return f"leave the cached keys {templates} as they are"
-        outputs = (each for binding in self.plan.bindings[rule] for each in binding.invalidations)
-        patterns = sorted({key.pattern for each in outputs if each.config == output for key in each.keys})
+        patterns = sorted({key.pattern for each in bound for key in each.keys})
         assert isinstance(self.sink, KeyStore)
         kinds, is_exact = self.sink.count_keys(patterns, self.data)
         found = f"cached keys that match {templates}: {counted(kinds.total(), 'key', is_exact)} now"
@@ -78,8 +78,3 @@ def described(kinds: Counter[KeyKind] | Counter[KeyKind | None]) -> str:
         f"{count:,} of type {kind.type} {'with' if kind.expires else 'without'} a TTL"
         for kind, count in sorted((kind, count) for kind, count in kinds.items() if kind)
     )
-
-
-def counted(count: float, noun: str, is_exact: bool) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
-    return f"{'about ' * (not is_exact)}{round(count):,} {noun if round(count) == 1 else plural}"

@@ -69,16 +69,16 @@ def previews(plan: Plan, rule: str, text: str | None) -> Iterator[RowReport]:
         projection = reader.projection_of(table, [binding])
         if text is None:
             rows = reader.read(projection, None, FIRST_ROWS).rows if table.key else any_rows(plan, projection)
-            rows = next(([row] for row in rows if describe(plan.lane, binding, projection, row).gives()), rows[:1])
+            rows = next(([row] for row in rows if describe(plan.lane.name, binding, projection, row).gives()), rows[:1])
         else:
             rows = reader.read(projection, None, 1, (table.key, [parse_key(text, binding)])).rows
         for row in rows:
             is_found = True
-            yield describe(plan.lane, binding, projection, row)
+            yield describe(plan.lane.name, binding, projection, row)
         if is_found and text is None:
             return
     if text is not None and not is_found:
-        yield describe_absent(plan.lane, bindings[0], parse_key(text, bindings[0]))
+        yield describe_absent(plan.lane.name, bindings[0], parse_key(text, bindings[0]))
 
 
 def any_rows(plan: Plan, projection: Projection) -> list[Row]:

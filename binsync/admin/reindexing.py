@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from binsync.config.lanes import by_shard
 from binsync.model.checkpoint import IndexState
+from binsync.model.lane_id import LaneId
 
-States = Sequence[tuple[str, IndexState | None]]  # Each with its lane.
+States = Sequence[tuple[LaneId, IndexState | None]]  # Each with its lane.
 
 
 def is_under_way(states: States, rollback: bool) -> bool:
@@ -16,7 +17,7 @@ def is_under_way(states: States, rollback: bool) -> bool:
     )
 
 
-def lanes_due(states: States, rollback: bool) -> list[str]:
+def lanes_due(states: States, rollback: bool) -> list[LaneId]:
     """Where only some shards went back, the others follow them."""
     lanes = list(dict.fromkeys(lane for lane, _ in states))
     if not rollback or len(by_shard(lanes)) == 1:

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 
 from binsync.admin.rule_status import RuleStatus, rule_statuses
 from binsync.config.lanes import lane_rules, source_of
-from binsync.config.model import Config, IndexOutput
+from binsync.config.model import Config
 from binsync.engine.monitoring.counters import Letters
-from binsync.engine.monitoring.lag import Lag, LagProbe, duration
+from binsync.engine.monitoring.lag import Lag, LagProbe
 from binsync.engine.runtime.catch_up import Goal, describe_jobs, refused_switches
 from binsync.engine.runtime.lease import RECENT_SECONDS, RENEW_SECONDS, is_dead, is_recent
 from binsync.errors import Outage
 from binsync.model.checkpoint import Checkpoint, Lease
+from binsync.model.lane_id import LaneId
+from binsync.model.wording import duration
 from binsync.sinks.protocol import OwnedByRule, OwnedKeys, Record, Sink
 from binsync.sinks.registry import open_sink
 from binsync.source.server.gtid import GtidSet
@@ -50,7 +52,7 @@ class LaneStatus:
     rules: list[RuleStatus] = field(default_factory=list)
 
 
-def lane_status(config: Config, lane: str) -> LaneStatus:
+def lane_status(config: Config, lane: LaneId) -> LaneStatus:
     with contextlib.closing(Observer(config, lane)) as observer:
         return observer.look()
 
@@ -58,7 +60,7 @@ def lane_status(config: Config, lane: str) -> LaneStatus:
 class Observer:
     """Keeps its connections, and the last checkpoint, by which the lag is known while the sink is down."""
 
-    def __init__(self, config: Config, lane: str) -> None:
+    def __init__(self, config: Config, lane: LaneId) -> None:
         self.config, self.lane = config, lane
         self.lag_probe, self.letters = LagProbe(source_of(config, lane).addresses), Letters(lane_rules(config, lane))
         self.sink: Sink | None = None
@@ -76,12 +78,12 @@ class Observer:
             self._await_renewal(sink)
         except Outage as error:
             self._close_sink()
-            status = LaneStatus(self.lane, "unreachable", str(error))
+            status = LaneStatus(self.lane.name, "unreachable", str(error))
             return with_lag(status, self.lag_probe.measure(self._checkpoint)) if self.record.checkpoint else status
         lag = self.lag_probe.measure(self._checkpoint) if self.record.checkpoint else Lag()
         checkpoint, lease = self.record.checkpoint, self.record.lease
         if not checkpoint or not lease:
-            return LaneStatus(self.lane, "not started", (lease and lease.waiting) or "`binsync run`")
+            return LaneStatus(self.lane.name, "not started", (lease and lease.waiting) or "`binsync run`")
         return self._describe(checkpoint, lease, lag, obstacles + refused_switches(checkpoint))
 
     def close(self) -> None:
@@ -122,7 +124,7 @@ class Observer:
             # The outage is over, though the lease will say so only in a moment.
             state, cause = activity(checkpoint, lease.model_copy(update={"waiting": ""}), is_renewed)
         cause = cause or lag.obstacle or Goal(self.config, self.lane, GtidSet()).unmet(checkpoint) or lateness(lag)
-        status = with_lag(LaneStatus(self.lane, state, cause, checkpoint.position.gtids), lag)
+        status = with_lag(LaneStatus(self.lane.name, state, cause, checkpoint.position.gtids), lag)
         rates = lease.rates if state in AT_WORK else None
         status.writes_per_second, status.dead_letters = rates.writes if rates else None, self.letters.total
         status.paused = {name: rule.paused for name, rule in checkpoint.rules.items() if rule.paused}
@@ -149,13 +151,13 @@ def lateness(lag: Lag) -> str:
     return f"it is {lag.transactions:,} transactions behind" if lag.transactions else ""
 
 
-def footprints(config: Config, lane: str, checkpoint: Checkpoint | None) -> OwnedByRule:
+def footprints(config: Config, lane: LaneId, checkpoint: Checkpoint | None) -> OwnedByRule:
     """So far as they are known without the source."""
     stored = checkpoint.rules if checkpoint else {}
     return {
         name: OwnedKeys(
             mirrored=stored[name].mirrored if name in stored else (),
-            indices={each.index: {} for each in rule.to if each.sink == lane and isinstance(each, IndexOutput)},
+            indices={each.target: {} for each in rule.to if each.sink == lane.name and each.target},
         )
         for name, rule in lane_rules(config, lane).items()
     }

@@ -10,6 +10,7 @@ from binsync.engine.pipeline.replica_gate import is_down
 from binsync.engine.runtime.catch_up import Goal, committed, failing_rules, locate, paused_rules
 from binsync.engine.runtime.lease import is_dead
 from binsync.errors import BinsyncError, Outage
+from binsync.model.lane_id import LaneId
 from binsync.sinks.protocol import Sink
 from binsync.sinks.registry import open_sink
 from binsync.source.server.gtid import GtidSet
@@ -21,7 +22,12 @@ UNATTENDED = "; no agent is running, so start `binsync run`"
 
 class Waiter:
     def __init__(
-        self, config: Config, lane: str, connect: Callable[[], Sink], gtids: GtidSet | None, awaits_failing: bool = True
+        self,
+        config: Config,
+        lane: LaneId,
+        connect: Callable[[], Sink],
+        gtids: GtidSet | None,
+        awaits_failing: bool = True,
     ) -> None:
         self.config, self.lane, self.connect, self.awaits_failing = config, lane, connect, awaits_failing
         self.goal = None if gtids is None else Goal(config, lane, gtids)
@@ -72,11 +78,11 @@ class Waiter:
         return ""
 
 
-def wait(config: Config, lanes: list[str], gtids: GtidSet | None, timeout: float | None) -> None:
+def wait(config: Config, lanes: list[LaneId], gtids: GtidSet | None, timeout: float | None) -> None:
     started, pause = time.monotonic(), FIRST_POLL
     with contextlib.ExitStack() as stack:
 
-        def connect(lane: str) -> Sink:
+        def connect(lane: LaneId) -> Sink:
             return stack.enter_context(contextlib.closing(open_sink(config, lane)))
 
         waiters = [Waiter(config, lane, functools.partial(connect, lane), gtids) for lane in lanes]

@@ -10,9 +10,8 @@ from binsync.config.tables import TablePattern
 from binsync.errors import Unfit
 from binsync.mapping.expressions import Expression, column_field
 from binsync.mapping.foreign_keys.cascades import CascadeGraph
-from binsync.mapping.redis_binding import MOMENTS
 from binsync.mapping.rendering import Function, Renderer
-from binsync.model.schema import Column, Kind, TableName
+from binsync.model.schema import MOMENTS, Column, Kind, TableName
 from binsync.model.values import JSON_NULL, Change, InvalidDate, Row
 from binsync.source.binlog import rows
 from binsync.source.binlog.events import TABLE_ID_AND_FLAGS

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from binsync.admin.overview import ASKING
 from binsync.admin.rule_status import RuleBackfill, RuleStatus
 from binsync.admin.status import Backfill, LaneStatus
 from binsync.cli.terminal import printable
-from binsync.engine.monitoring.lag import duration
+from binsync.model.wording import duration
 
-ASKING = "asking"
 # The most troubled first.
 COLORS = {
     "unreachable": "red",

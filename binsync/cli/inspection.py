@@ -9,13 +9,13 @@ import orjson
 
 from binsync.admin.explain import inspect
 from binsync.admin.previews import Entry, RowReport
+from binsync.admin.selection import lanes_of_rule
 from binsync.cli.reports import say
-from binsync.cli.selection import lanes_of_rule
 from binsync.cli.terminal import json_text
 from binsync.config.model import Config
 from binsync.errors import BinsyncError
 from binsync.model.batch import STAMP
-from binsync.sinks.contents import members
+from binsync.model.exact_json import members
 
 NOTHING = "nothing"
 

@@ -5,8 +5,8 @@ import re
 import socket
 from collections.abc import Callable
 
+from binsync.admin.selection import chosen_lanes
 from binsync.cli.logs import EventPrinter
-from binsync.cli.selection import chosen_lanes
 from binsync.config.model import Config
 from binsync.engine.runtime.supervisor import Event, Supervisor, Task
 from binsync.errors import BinsyncError, ConfigError, Problem

@@ -84,9 +84,9 @@ def wait(
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Then exit with status 1.")] = None,
 ) -> None:
     """Return once a running agent has applied the source's writes, and they are searchable."""
-    from binsync.cli import waiting
+    from binsync.admin import wait_command
 
-    waiting.wait(load(file), lanes, gtid, timeout)
+    wait_command.wait(load(file), lanes, gtid, timeout)
 
 
 @app.command(epilog="Example: binsync check -c shop.yaml")
@@ -200,7 +200,7 @@ def dlq_list(file: File = DEFAULT_FILE, lanes: Lanes = None, json: Json = False)
     """List the rows, each with its rule, key and reason."""
     from binsync.cli import reports
 
-    reports.dead_letters(load(file), lanes, json)
+    reports.list_dead_letters(load(file), lanes, json)
 
 
 @dlq.command("retry", epilog="Example: binsync dlq retry")

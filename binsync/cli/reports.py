@@ -1,13 +1,12 @@
 """The commands that only read, and what they print."""
 
-import contextlib
 import datetime
 
 from binsync.admin import check as checking
-from binsync.cli.selection import chosen_lanes, lanes_of_rule
+from binsync.admin.dead_letters import dead_letters
+from binsync.admin.selection import chosen_lanes, lanes_of_rule
 from binsync.cli.terminal import json_text, printable
 from binsync.config.model import Config
-from binsync.sinks.registry import open_sink
 
 
 def say(text: str) -> None:
@@ -50,19 +49,16 @@ def report_findings(findings: checking.Findings, heading: str, json: bool) -> in
     return 2 if findings.config_is_wrong else int(bool(findings.problems))
 
 
-def dead_letters(config: Config, lanes: list[str] | None, json: bool) -> None:
-    """Printed as they are read: there may be millions."""
+def list_dead_letters(config: Config, lanes: list[str] | None, json: bool) -> None:
     count = 0
-    for lane in chosen_lanes(config, lanes):
-        with contextlib.closing(open_sink(config, lane)) as sink:
-            for letter in sink.state.letters():
-                at = datetime.datetime.fromtimestamp(letter.at, datetime.UTC).isoformat(timespec="seconds")
-                if json:
-                    entry = {"lane": lane, **letter.model_dump(exclude={"format", "clock"}), "at": at}
-                    print("," if count else "[", json_text(entry))
-                else:
-                    line = f"{at}  {lane}  {letter.rule}  key {', '.join(letter.key) or letter.entry}: {letter.reason}"
-                    say(line.replace("\n", "\\n"))
-                count += 1
+    for lane, letter in dead_letters(config, chosen_lanes(config, lanes)):
+        at = datetime.datetime.fromtimestamp(letter.at, datetime.UTC).isoformat(timespec="seconds")
+        if json:
+            entry = {"lane": lane.name, **letter.model_dump(exclude={"format", "clock"}), "at": at}
+            print("," if count else "[", json_text(entry))
+        else:
+            line = f"{at}  {lane}  {letter.rule}  key {', '.join(letter.key) or letter.entry}: {letter.reason}"
+            say(line.replace("\n", "\\n"))
+        count += 1
     if json or not count:
         say(("]" if count else "[]") if json else "No dead letters.")

@@ -1,34 +1,28 @@
-"""`status`, once or with `--watch`. The lanes are asked side by side, so a silent server delays only its own."""
+"""`status`, once or with `--watch`."""
 
 import contextlib
 import datetime
-import functools
 import sys
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
-from multiprocessing.pool import AsyncResult, ThreadPool
 
 from rich.console import Console
 from rich.live import Live
 
-from binsync.admin.status import LaneStatus, Observer, lane_status
-from binsync.cli.board import ASKING, Board, progress_words
-from binsync.cli.selection import chosen_lanes
+from binsync.admin.overview import ASKING, lane_statuses, snapshots
+from binsync.admin.selection import chosen_lanes
+from binsync.admin.status import LaneStatus
+from binsync.cli.board import Board, progress_words
 from binsync.cli.terminal import json_text, printable
 from binsync.config.model import Config
-from binsync.engine.monitoring.lag import duration
+from binsync.model.wording import duration
 
-THREADS = 256
-LOOKS_PER_SECOND = 20  # Over all lanes. Each is asked once a second, unless there are more than this.
-REDRAW_SECONDS = 0.5
 PRINT_SECONDS = 2
 
 
 def show(config: Config, asked: list[str] | None, json: bool) -> int:
-    lanes = chosen_lanes(config, asked)
-    with ThreadPool(min(len(lanes), THREADS)) as pool:
-        statuses = pool.map(functools.partial(lane_status, config), lanes, chunksize=1)
+    statuses = lane_statuses(config, chosen_lanes(config, asked))
     print(json_text({"lanes": list(map(asdict, statuses))}, indent=2) if json else plain(statuses))
     return int(any(each.state == "unreachable" for each in statuses))
 
@@ -53,25 +47,6 @@ def print_each(latest: Iterator[list[LaneStatus]], json: bool) -> None:
             now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
             lanes = list(map(asdict, statuses))
             print(json_text({"time": now, "lanes": lanes}) if json else f"--- {now}\n{plain(statuses)}\n", flush=True)
-
-
-def snapshots(config: Config, lanes: list[str]) -> Generator[list[LaneStatus], None, None]:
-    """Each lane's latest answer, without end. One that takes long keeps its last."""
-    observers = {lane: Observer(config, lane) for lane in lanes}
-    latest = {lane: LaneStatus(lane, ASKING, "the servers' first answer") for lane in lanes}
-    rest = max(1, len(lanes) / LOOKS_PER_SECOND)
-    due = dict.fromkeys(lanes, 0.0)
-    asked: dict[str, AsyncResult[LaneStatus]] = {}
-    with ThreadPool(min(len(lanes), THREADS)) as pool:
-        while True:
-            now = time.monotonic()
-            for lane in lanes:
-                if lane in asked and asked[lane].ready():
-                    latest[lane] = asked.pop(lane).get()
-                if lane not in asked and now >= due[lane]:
-                    asked[lane], due[lane] = pool.apply_async(observers[lane].look), now + rest
-            yield list(latest.values())
-            time.sleep(REDRAW_SECONDS)
 
 
 def plain(statuses: list[LaneStatus]) -> str:

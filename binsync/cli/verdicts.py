@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from binsync.admin.verify.repair import RepairReport
 from binsync.admin.verify.report import KINDS, Difference, LaneReport, RuleReport
+from binsync.model.wording import counted
 
 LINES = 20  # For each rule and kind.
 
@@ -14,7 +16,7 @@ def differing_rules(report: LaneReport) -> list[str]:
 def summary(reports: list[LaneReport], sample: int | None) -> str:
     count = sum(rule.total() for each in reports for rule in each.rules)
     found = f"{counted(count, 'difference') if count else 'No differences'}{' in the sample' if sample else ''}"
-    incomplete = any(each.error or any(rule.paused for rule in each.rules) for each in reports)
+    incomplete = any(map(LaneReport.is_incomplete, reports))
     return f"{found}, but not everything could be compared." if incomplete else f"{found}."
 
 
@@ -32,12 +34,12 @@ def reasons_for(letters: int) -> str:
     return f"`binsync dlq list` gives the reasons for {counted(letters, 'dead letter')}."
 
 
-def remainder(after: list[LaneReport], failed: list[str], letters: int) -> str:
-    if failed:
-        return f"The resync of {', '.join(failed)} failed; the log above says why."
-    if letters:
-        return reasons_for(letters)
-    return "" if all(each.is_clean() for each in after) else f"Left: {summary(after, None)}"
+def remainder(repaired: RepairReport) -> str:
+    if repaired.failed:
+        return f"The resync of {', '.join(repaired.failed)} failed; the log above says why."
+    if repaired.dead_letters:
+        return reasons_for(repaired.dead_letters)
+    return "" if repaired.is_clean() else f"Left: {summary(repaired.lanes, None)}"
 
 
 def lane_lines(report: LaneReport) -> Iterator[str]:
@@ -81,7 +83,3 @@ def describe(difference: Difference) -> str:
     subject = f"key {', '.join(difference.key)} ({place})" if difference.key else place
     detail = "a dead letter" if difference.dead_letter else ", ".join(difference.fields) or difference.note
     return (f"{subject}: {detail}" if detail else subject).replace("\n", "\\n")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

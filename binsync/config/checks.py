@@ -3,19 +3,10 @@
 from collections import Counter
 
 from binsync.config.faults import Fault, Location, shown
-from binsync.config.keys import Faults, listing
-from binsync.config.model import (
-    OUTPUT_KINDS,
-    SINK_KINDS,
-    Config,
-    Include,
-    IndexOutput,
-    Output,
-    StreamOutput,
-    has_documents,
-    kind_of,
-)
-from binsync.config.names import MAX_INDEX_BYTES
+from binsync.config.keys import listing
+from binsync.config.kinds import installed, kind_of, output_sections, sink_sections
+from binsync.config.model import Config, Include, has_documents
+from binsync.config.sections import Faults, Output, Role
 from binsync.config.source_checks import source_faults
 from binsync.config.urls import mysql_address
 from binsync.model.schema import suggestion
@@ -28,7 +19,7 @@ EXCLUDES = {
     "key": ("nested",),
     "through": ("join",),
 }
-DEEPEST_INCLUDE = 16  # OpenSearch takes objects 20 deep.
+DEEPEST_INCLUDE = 16  # A search index takes objects 20 deep.
 LIST_FIELDS = 'list the columns that may leave MySQL, as in fields: [id, name], or write fields: "*" for all'
 
 
@@ -38,7 +29,7 @@ def cross_faults(config: Config) -> Faults:
     yield from source_faults(config)
     database = min(mysql_address(config.source.history(each).url[0]).database for each in config.source.shard_names)
     outputs = [output for rule in config.rules.values() for output in rule.to]
-    writers = Counter((output.sink, output.index) for output in outputs if isinstance(output, IndexOutput))
+    writers = Counter((output.sink, output.target) for output in outputs)
     for name, rule in config.rules.items():
         tables = rule.tables(database)
         if tables.database == ("",):
@@ -51,22 +42,12 @@ def cross_faults(config: Config) -> Faults:
         for number, output in enumerate(rule.to):
             path = ("rules", name, "to", number)
             yield from sink_faults(config, output, (*path, "sink"))
-            if isinstance(output, StreamOutput) and rule.include:
+            if output.role is Role.CHANGE and rule.include:
                 cause = "a stream gives rows as they were logged, and the log doesn't say what `include` gave then"
                 yield path, Fault(cause, "give the stream a rule of its own, without `include`")
-            if isinstance(output, IndexOutput):
-                is_shared = not tables.exact or writers[output.sink, output.index] > 1
-                yield from index_faults(output, path, is_shared, max(config.source.shard_names, key=len))
-
-
-def index_faults(output: IndexOutput, path: Location, is_shared: bool, longest_shard: str) -> Faults:
-    if not output.id and (is_shared or longest_shard):
-        writers, example = ("shards", "_shard") if longest_shard else ("tables or outputs", "_table")
-        cause = f"several {writers} write to index {shown(output.index)}, so their keys may collide"
-        yield path, Fault(cause, f'give this output an id that no other row has, as in id: "{{{example}}}:{{id}}"')
-    if len((output.index + longest_shard).encode()) > MAX_INDEX_BYTES:
-        fix = f"use at most {MAX_INDEX_BYTES} bytes for the two"
-        yield (*path, "index"), Fault("the names of the index and of a shard are too long together", fix)
+            is_shared = not tables.exact or writers[output.sink, output.target] > 1
+            for place, fault in output.faults(is_shared, max(config.source.shard_names, key=len)):
+                yield (*path, *place), fault
 
 
 def include_faults(includes: dict[str, Include], above: Location, needs_fields: bool) -> Faults:
@@ -86,13 +67,13 @@ def include_faults(includes: dict[str, Include], above: Location, needs_fields: 
 
 
 def sink_faults(config: Config, output: Output, path: Location) -> Faults:
-    needed = "opensearch" if isinstance(output, IndexOutput) else "redis"
-    fitting = [name for name, sink in config.sinks.items() if kind_of(sink, SINK_KINDS) == needed]
+    needed = next(name for name, kind in installed().items() if type(output) in kind.outputs.values())
+    fitting = [name for name, sink in config.sinks.items() if kind_of(sink, sink_sections()) == needed]
     if output.sink in fitting:
         return
     fix = f"use {listing(fitting)}" if fitting else f"add a sink with `{needed}: URL` under `sinks`, and name it here"
     if output.sink in config.sinks:
-        cause = f"`{kind_of(output, OUTPUT_KINDS)}` needs a sink with `{needed}`, which `{output.sink}` is not"
+        cause = f"`{kind_of(output, output_sections())}` needs a sink with `{needed}`, which `{output.sink}` is not"
     elif "://" in output.sink:
         cause = "`sink` takes the name of a sink, not its URL"
     else:

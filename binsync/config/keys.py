@@ -1,38 +1,23 @@
 """Unknown, missing and conflicting keys, found before the values are validated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 from binsync.config.faults import Fault, Location, shown
-from binsync.config.model import (
-    INCLUDE_KINDS,
-    OUTPUT_KINDS,
-    SINK_KINDS,
-    Config,
-    History,
-    Include,
-    Rule,
-    Section,
-    Source,
-    Through,
-    kind_of,
-)
+from binsync.config.kinds import kind_of, output_sections, sink_sections
+from binsync.config.model import INCLUDE_KINDS, Config, History, Include, Rule, Source, Through
+from binsync.config.sections import Faults, Section
 from binsync.model.schema import suggestion
 
 EXAMPLES = {
     "source": "source: {url: mysql://binsync@db:3306/shop}",
     "url": "url: mysql://binsync@db:3306/shop",
-    "sinks": "sinks: {cache: {redis: redis://cache:6379/0}}",
     "rules": 'rules: {products: {table: products, to: [{sink: cache, invalidate: "product:{id}"}]}}',
     "table": "table: products",
     "to": 'to: [{sink: cache, invalidate: "product:{id}"}]',
     "sink": "sink: cache",
     "join": "join: {id: product_id}, with the parent's column on the left and the included table's on the right",
     "from": "from: {id: product_id}, with the parent's column on the left and the link table's on the right",
-    "member": 'member: "{id}"',
-    "score": "score: price",
 }
-
-Faults = Iterator[tuple[Location, Fault]]
 
 
 def key_faults(data: dict[str, object]) -> Faults:
@@ -40,19 +25,19 @@ def key_faults(data: dict[str, object]) -> Faults:
     yield from section_faults(data, (), "the file", [Config])
     yield from source_faults(data.get("source"))
     for name, sink in entries(data.get("sinks")).items():
-        yield from choice_faults(sink, ("sinks", name), "a sink", SINK_KINDS)
+        yield from choice_faults(sink, ("sinks", name), "a sink", sink_sections())
     for name, rule in entries(data.get("rules")).items():
         yield from section_faults(rule, ("rules", name), "a rule", [Rule])
         yield from include_faults(rule, ("rules", name))
         outputs = entries(rule).get("to")
         for number, output in enumerate(outputs if isinstance(outputs, list) else []):
-            yield from choice_faults(output, ("rules", name, "to", number), "an output", OUTPUT_KINDS)
+            yield from choice_faults(output, ("rules", name, "to", number), "an output", output_sections())
 
 
 def source_faults(source: object) -> Faults:
     faults = list(section_faults(source, ("source",), "`source`", [Source]))
     if isinstance(source, dict) and not faults and not source.keys() & {"url", "shards"}:
-        faults = [(("source",), Fault("`source` needs `url`", f"add it, as in {EXAMPLES['url']}"))]
+        faults = [(("source",), Fault("`source` needs `url`", f"add it{example('url')}"))]
     yield from faults
     for key in entries(source).keys() & {"url", "replicas"} if "shards" in entries(source) else ():
         yield ("source", key), Fault(f"`{key}` has no meaning beside `shards`", "move it into a shard")
@@ -71,7 +56,7 @@ def include_faults(parent: object, above: Location) -> Faults:
         yield from include_faults(include, path)
 
 
-def choice_faults(entry: object, path: Location, what: str, kinds: dict[str, type[Section]]) -> Faults:
+def choice_faults(entry: object, path: Location, what: str, kinds: Mapping[str, type[Section]]) -> Faults:
     kind = kind_of(entry, kinds)
     faults = list(section_faults(entry, path, what, [kinds[kind]] if kind else list(kinds.values())))
     yield from faults
@@ -92,7 +77,7 @@ def section_faults(entry: object, path: Location, what: str, sections: Sequence[
     for key in known:
         required = all(key in section.model_fields and section.model_fields[key].is_required() for section in sections)
         if required and key not in entry and suggestion(key, known) not in misspelt:
-            yield path, Fault(f"{what} needs `{key}`", f"add it, as in {EXAMPLES[key]}")
+            yield path, Fault(f"{what} needs `{key}`", f"add it{example(key)}")
 
 
 def unknown_key(key: str, what: str, known: Sequence[str]) -> Fault:
@@ -111,3 +96,10 @@ def entries(value: object) -> dict[str, object]:
 
 def listing(keys: Sequence[str]) -> str:
     return ", ".join(f"`{key}`" for key in keys)
+
+
+def example(key: str) -> str:
+    """The end of a fix."""
+    sections = [*sink_sections().values(), *output_sections().values()]
+    found = next((each[key] for each in [EXAMPLES, *(section.examples for section in sections)] if key in each), "")
+    return found and f", as in {found}"

@@ -11,7 +11,8 @@ from pydantic_core import ErrorDetails
 from binsync.config.checks import cross_faults
 from binsync.config.document import Node, parse
 from binsync.config.faults import Fault, Location, shown
-from binsync.config.keys import EXAMPLES, key_faults
+from binsync.config.keys import example, key_faults
+from binsync.config.kinds import output_sections
 from binsync.config.model import Config, nearest
 from binsync.config.variables import files_relative_to
 from binsync.config.yaml_pitfalls import QUOTE
@@ -68,16 +69,20 @@ class Blank:
 
 
 def plain(node: Node, path: Location, lines: dict[Location, int]) -> Any:
-    """Every scalar stays text, but in the JSON that is passed on to OpenSearch. Fills `lines`."""
+    """Every scalar stays text, but in JSON that an output passes on to its sink. Fills `lines`."""
     lines[path] = node.line
     if isinstance(node.value, dict):
         return {key: plain(child, (*path, key), lines) for key, child in node.value.items()}
     if isinstance(node.value, list):
         return [plain(child, (*path, number), lines) for number, child in enumerate(node.value)]
-    if node.unquoted is not None and len(path) > 5 and path[2] == "to" and path[4] in ("settings", "mappings"):
+    if node.unquoted is not None and len(path) > 5 and path[2] == "to" and is_json_key(path[4]):
         literal = "null" if node.unquoted in NULLS else node.value.lower()
         return orjson.loads(literal) if JSON_LITERAL.fullmatch(literal) else node.value
     return Blank() if node.unquoted in NULLS and isinstance(path[-1], str) else node.value
+
+
+def is_json_key(key: str | int) -> bool:
+    return any(key in output.json_keys for output in output_sections().values())
 
 
 def value_fault(error: ErrorDetails) -> tuple[Location, Fault] | None:
@@ -91,20 +96,20 @@ def value_fault(error: ErrorDetails) -> tuple[Location, Fault] | None:
         return path, error["ctx"]["error"]
     key = next(step for step in reversed(path) if isinstance(step, str))
     what = shown(key) if path[-1] == key else f"an item of {shown(key)}"
-    example = f", as in {EXAMPLES[key]}" if key in EXAMPLES else ""
+    as_in = example(key)
     if isinstance(value, Blank) and path == ("rules",):  # As `init` leaves it when it knows no keys.
         fix = "uncomment a line below it, and change its template to the keys that your application caches under"
-        fault = Fault("`rules` holds no rule, so there is nothing to do", f"{fix}; or add a rule{example}")
+        fault = Fault("`rules` holds no rule, so there is nothing to do", f"{fix}; or add a rule{as_in}")
     elif isinstance(value, Blank):
         fault = Fault(f"{what} has no value", f"give it one or remove it; if it is `null` or starts with `#`, {QUOTE}")
     elif kind == "too_short":
-        fault = Fault(f"{what} is empty", f"give it at least one entry{example}")
+        fault = Fault(f"{what} is empty", f"give it at least one entry{as_in}")
     elif kind == "literal_error":
         fault = Fault(f"{what} can't have this value", f"use {error['ctx']['expected']}")
     elif kind == "list_type":
-        fault = Fault(f"{what} must be a list", f"start each item with `- `{example}")
+        fault = Fault(f"{what} must be a list", f"start each item with `- `{as_in}")
     elif kind in ("dict_type", "model_type", "union_tag_not_found"):
-        fault = Fault(f"{what} must hold keys with values", f"write each as `key: value`, indented below it{example}")
+        fault = Fault(f"{what} must hold keys with values", f"write each as `key: value`, indented below it{as_in}")
     elif isinstance(value, dict | list):
         fault = Fault(f"{what} must be one text", f"if it starts with `[` or `{{`, or holds `: `, {QUOTE}")
     else:

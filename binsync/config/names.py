@@ -8,11 +8,10 @@ from binsync.config.tables import table_pattern
 MAX_NAME = 64
 MAX_RULE_NAME = 200
 LONGEST_DELAY = 3600
-MAX_INDEX_BYTES = 255 - 20  # OpenSearch's limit, less room for the suffix of the index behind the alias.
 
 
 def simple_name(name: str) -> str:
-    """Of a deployment or a sink: these become part of Redis keys and index names."""
+    """Of a deployment or a sink: these become part of keys and of index names."""
     if not re.fullmatch(rf"[A-Za-z0-9_.-]{{1,{MAX_NAME}}}", name):
         raise Fault(f"{shown(name)} can't be a name", f"use 1 to {MAX_NAME} ASCII letters, digits, `-`, `_` and `.`")
     return name
@@ -21,25 +20,6 @@ def simple_name(name: str) -> str:
 def rule_name(name: str) -> str:
     if not name.strip() or not name.isprintable() or len(name) > MAX_RULE_NAME:
         raise Fault(f"{shown(name)} can't be a rule's name", f"use 1 to {MAX_RULE_NAME} printable characters")
-    return name
-
-
-def index_name(name: str) -> str:
-    def fault(reason: str, fix: str) -> Fault:
-        return Fault(f"{shown(name)} can't name an index: {reason}", fix)
-
-    if "{" in filled(name) or "}" in name:
-        raise fault("`index` is not a template", "give one fixed name")
-    if re.search(r'[\\/*?"<>| ,#:]', name) or not name.isprintable():
-        raise fault("OpenSearch forbids one of its characters", 'leave out spaces and \\ / * ? " < > | , # :')
-    if name != name.lower():
-        raise fault("OpenSearch allows no capitals", f"write {shown(name.lower())}")
-    if name[0] in "_-+.":
-        raise fault(f"OpenSearch reserves names that start with `{name[0]}`", "start with a letter or a digit")
-    if name.startswith("binsync-"):
-        raise fault("binsync keeps its own state under `binsync-`", "start with something else")
-    if len(name.encode()) > MAX_INDEX_BYTES:
-        raise fault("it is too long", f"use at most {MAX_INDEX_BYTES} bytes")
     return name
 
 
@@ -84,14 +64,6 @@ def template(text: str) -> str:
         raise Fault(
             "this template holds a line break or an invisible character, or starts or ends with a space",
             "remove it, and write the template on one line, in quotes",
-        )
-    return text
-
-
-def key_template(text: str) -> str:
-    if template(text).startswith("binsync:"):
-        raise Fault(
-            "binsync keeps its own state in the keys under `binsync:`", "start the template with something else"
         )
     return text
 

@@ -1,9 +1,9 @@
 """The conditions that span the source's servers and shards."""
 
 from binsync.config.faults import Fault, Location
-from binsync.config.keys import Faults
 from binsync.config.lanes import source_path
 from binsync.config.model import Config, History
+from binsync.config.sections import Faults
 from binsync.config.urls import mysql_address
 
 

@@ -1,11 +1,13 @@
 """What all servers' URLs share. Any part of a malformed one may be a password, so no message quotes it."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import cast, get_args
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from binsync.config.faults import Fault
+from binsync.config.variables import config_folder
 from binsync.model.schema import suggestion
 from binsync.net.addresses import SslMode, Tls
 
@@ -76,3 +78,31 @@ def with_password(url: str, password: str | None) -> str:
     if own:
         raise Fault(*TWO_PASSWORDS)
     return f"{scheme}{user}:{quote(password, safe='')}@{rest}"
+
+
+def with_found_files(url: str, tls: Tls | None) -> str:
+    """The URL with absolute paths. Links stay, since a renewal may point them elsewhere.
+
+    Only as the config is loaded: a file that goes missing later, while it is renewed, is an outage.
+    """
+    for name, given in {"ssl-ca": tls.ca, "ssl-cert": tls.cert, "ssl-key": tls.key}.items() if tls else ():
+        if not given:
+            continue
+        path = str(config_folder.get().absolute() / given)
+        if not os.path.isfile(path):
+            fix = "give the path of a PEM file; in a config, a relative path starts at the config's folder"
+            raise Fault(f"there is no file where the URL's {name} points", fix)
+        if not os.access(path, os.R_OK):
+            raise Fault(f"the file of the URL's {name} can't be read", "let the user that runs binsync read it")
+        if not os.path.isabs(given):
+            url = with_path(url, name, path)
+    return url
+
+
+def with_path(url: str, name: str, path: str) -> str:
+    try:
+        pair = f"{name}={quote(path)}"
+    except UnicodeError:
+        raise Fault(f"the URL's {name} is in a folder whose name is not UTF-8", "rename the folder") from None
+    start, _, query = url.partition("?")
+    return f"{start}?" + "&".join(pair if each.startswith(f"{name}=") else each for each in query.split("&"))

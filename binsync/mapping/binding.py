@@ -1,19 +1,11 @@
 """A rule applied to one table's columns: its expressions compiled, its templates resolved, its faults found."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from binsync.config.model import (
-    IndexOutput,
-    Invalidating,
-    Mirroring,
-    Output,
-    Rule,
-    SetOutput,
-    StringOutput,
-    ZsetOutput,
-    has_documents,
-)
+from binsync.config.model import Rule, has_documents
+from binsync.config.sections import DocumentOutput, InvalidatingOutput, Output, Role
 from binsync.errors import Unfit
 from binsync.mapping.expressions import Expression, compile_condition, compile_field
 from binsync.mapping.fields import UNFIT_FOR_KEYS, Misfit, compile_fields, located
@@ -21,7 +13,6 @@ from binsync.mapping.joins.tree import Join, JoinBinder, LinkFinder, Loader, par
 from binsync.mapping.shards import UNSHARDED, Sharding
 from binsync.mapping.templates import Template, form_of
 from binsync.mapping.transform import Transform, load_transform
-from binsync.model.batch import KEYSPACE
 from binsync.model.collation import Dialect
 from binsync.model.forms import Form
 from binsync.model.schema import Column, Kind, Table, suggestion
@@ -50,8 +41,8 @@ class Documents:
 
     target: str
     address: BoundTemplate
-    routing: BoundTemplate | None  # Or, in Redis, the member.
-    config: Mirroring
+    routing: BoundTemplate | None  # Or the member of a collection.
+    config: Output
     form: Form | None = None
     score: BoundTemplate | None = None
     is_shared: bool = False  # Several of the table's rows may give one member.
@@ -61,7 +52,7 @@ class Documents:
 class Invalidation:
     keys: tuple[BoundTemplate, ...]
     when_changed: tuple[str, ...] | None
-    config: Invalidating
+    config: InvalidatingOutput
     form: Form | None = None
 
 
@@ -110,6 +101,8 @@ def varies_in_width(column: Column) -> bool:
 
 
 class Binder:
+    """Binds what all rules have, and any DocumentOutput. A kind of sink derives from it to bind other outputs."""
+
     def __init__(
         self, name: str, rule: Rule, table: Table, is_pattern: bool, dialect: Dialect, sharding: Sharding = UNSHARDED
     ) -> None:
@@ -134,12 +127,12 @@ class Binder:
         one_to_one = (compile_field(text, self.table, self.dialect) for text in texts if ONE_TO_ONE.match(text))
         self.identifying = {each.result.name: each.columns[0] for each in one_to_one if each.columns}
         # A member is made of the row alone, so a lane with only sets has no includes to follow.
-        if not all(isinstance(output, SetOutput | ZsetOutput) for output in rule.to if output.sink == sink):
+        if not all(output.role is Role.MEMBER for output in rule.to if output.sink == sink):
             joiner = JoinBinder(load, self.dialect, find_links, spelled_by_table)
             binding.joins = joiner.bind(self.table, rule.include, binding.fields)
         for number, output in enumerate(rule.to):
             if output.sink == sink:
-                self._add_output(number, output)
+                self.add_output(number, output)
         if (binding.documents or binding.joins or binding.feeds) and not self.table.key:
             raise Misfit(
                 f"{self.table.name} has no primary key, nor a unique key without NULLs, so its rows can't be told "
@@ -151,44 +144,33 @@ class Binder:
                 binding.transform = load_transform(rule.transform, folder)
         return binding
 
-    def _add_output(self, number: int, output: Output) -> None:
-        if isinstance(output, StringOutput):
-            with located("to", number, "string"):
-                key = self._unique(self._data_key(output.string), output.string)
-            self.binding.documents.append(Documents(KEYSPACE, key, None, output))
-            return
-        assert isinstance(output, IndexOutput)
+    def add_output(self, number: int, output: Output) -> None:
+        """`number` is its place in `to`."""
+        assert isinstance(output, DocumentOutput)
         with located("to", number, "id"):
-            address = self._unique(self._template(output.id), output.id) if output.id else self._default_id()
-        with located("to", number, "routing"):
-            routing = self._template(output.routing) if output.routing else None
-        self.binding.documents.append(Documents(output.index, address, routing, output))
+            address = self.unique(self.template(output.id), output.id) if output.id else self._default_id()
+        self.binding.documents.append(Documents(output.target, address, self.routing(number, output), output))
 
-    def _data_key(self, source: str) -> BoundTemplate:
-        self.sharding.require_apart(source)
-        return self._redis_key(source)
+    def routing(self, number: int, output: DocumentOutput) -> BoundTemplate | None:
+        """A second part of each document's address."""
+        return None
 
-    def _redis_key(self, source: str) -> BoundTemplate:
-        if any("*" in text for text in Template.parse(source).texts):
-            raise Unfit(f"the `*` in `{source}` would be a wildcard, which only `invalidate` takes; leave it out")
-        return self._template(source)
-
-    def _template(self, source: str) -> BoundTemplate:
+    def template(self, source: str) -> BoundTemplate:
         constants = {"_table": self.table.name.table, "_db": self.table.name.database, **self.sharding.constants}
         general = Template.parse(source)
         template = general.fill(constants)
-        values = tuple(map(self._value, template.names))
+        values = tuple(map(self.value, template.names))
         forms = {name: form_of(value.result) for name, value in zip(template.names, values, strict=True)}
         encoded = tuple(filter(None, (self.identifying.get(value.result.name) for value in values)))
         return BoundTemplate(template.texts, values, template.pattern(forms), in_hexadecimal=encoded)
 
-    def _value(self, name: str) -> Expression:
+    def value(self, name: str) -> Expression:
         fields = {each.result.name.lower(): each for each in self.binding.fields}
         columns = [column.name for column in self.table.columns]
         if name.lower() not in {*fields, *map(str.lower, columns)}:
             if name == "_shard":
                 raise Unfit("`{_shard}` needs `source.shards`; leave it out")
-            self._refuse_include(
+            self.refuse_include(
                 name,
                 f"a template or a score is made of the row alone; name a field or a column of {self.table.name}, "
                 "or write a rule on the included table",
@@ -203,7 +185,7 @@ class Binder:
             )
         return value
 
-    def _refuse_include(self, name: str, reason: str) -> None:
+    def refuse_include(self, name: str, reason: str) -> None:
         """Also for a part of one, as in `brand.name`."""
         for include in self.rule.include:
             if include.lower() in (name.lower(), name.lower().partition(".")[0]):
@@ -213,7 +195,7 @@ class Binder:
         values = tuple(compile_field(name, self.table, self.dialect) for name in self.table.key)
         return BoundTemplate(("", *[":"] * (len(values) - 1), ""), values, "", escaped=len(values) > 1)
 
-    def _unique(self, template: BoundTemplate, source: str) -> BoundTemplate:
+    def unique(self, template: BoundTemplate, source: str) -> BoundTemplate:
         held = {value.bare or self.identifying.get(value.result.name) for value in template.values}
         if not any(held.issuperset(key) for key in (self.table.key, *self.table.unique_keys)):
             wanted = " and ".join(f"{{{name}}}" for name in self.table.key)
@@ -222,3 +204,9 @@ class Binder:
             if not between and varies_in_width(first.result) and varies_in_width(second.result):
                 raise Unfit(f"two values run together in `{source}`, so rows could collide; put a `:` between them")
         return template
+
+
+def field_names(fields: Sequence[Expression], joins: Sequence[Join]) -> dict[str, object]:
+    """Those of a document, each with those of its members."""
+    own: dict[str, object] = {each.result.name: {} for each in fields}
+    return own | {join.name: {} if join.key else field_names(join.fields, join.joins) for join in joins}

@@ -4,12 +4,12 @@ import contextlib
 import re
 from collections.abc import Iterator, Mapping
 
-from binsync.config.model import Include, Invalidating, Output, Rule, ZsetOutput, has_documents
+from binsync.config.model import Include, Rule, has_documents
+from binsync.config.sections import Output, Role
 from binsync.errors import Unfit
 from binsync.mapping.templates import Template
 
 SHOWN = dict.fromkeys(["fields", "value", "key", "order_by", "limit"])
-TEMPLATES = {"invalidate", "bump", "set", "zset", "member"}
 
 
 def without_documents(rule: Rule, sink: str) -> Rule | None:
@@ -19,7 +19,7 @@ def without_documents(rule: Rule, sink: str) -> Rule | None:
 
 def only_invalidating(rule: Rule, sink: str) -> Rule | None:
     # The others stay, unaddressed, since a fault is located by its output's number.
-    outputs = [each if isinstance(each, Invalidating) else each.model_copy(update={"sink": ""}) for each in rule.to]
+    outputs = [each if each.role is Role.INVALIDATION else each.model_copy(update={"sink": ""}) for each in rule.to]
     return for_keys(rule, sink, outputs) if any(each.sink == sink for each in outputs) else None
 
 
@@ -31,12 +31,9 @@ def for_keys(rule: Rule, sink: str, outputs: list[Output]) -> Rule:
 
 
 def names_in(output: Output) -> Iterator[str]:
-    for value in output.model_dump(include=TEMPLATES).values():
-        for text in [value] if isinstance(value, str) else value:
-            with contextlib.suppress(Unfit):  # Binding the rule reports it.
-                yield from Template.parse(text).names
-    if isinstance(output, ZsetOutput):
-        yield output.score
+    for text in output.templates():
+        with contextlib.suppress(Unfit):  # Binding the rule reports it.
+            yield from Template.parse(text).names
 
 
 def watched(includes: Mapping[str, Include]) -> dict[str, Include]:

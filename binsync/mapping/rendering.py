@@ -84,7 +84,7 @@ class Function:
         joined = f"f'{''.join(parts)}'"
         return f"({joined} if {' and '.join(tests)} else {otherwise})" if tests else joined
 
-    def redis_key(self, template: BoundTemplate) -> str:
+    def plain_key(self, template: BoundTemplate) -> str:
         text = self.text(template)
         return f"{self.refer(unreserved)}({text})" if RESERVED.startswith(template.texts[0]) else text
 
@@ -129,12 +129,12 @@ class InlineTexts(ast.NodeTransformer):
 def key_renderer(template: BoundTemplate, where: Expression | None, positions: Mapping[str, int]) -> Renderer:
     """None where the row gives no key."""
     function = Function(positions)
-    return function.build(function.filtered(function.redis_key(template), where))
+    return function.build(function.filtered(function.plain_key(template), where))
 
 
 def address_renderer(output: Documents, where: Expression | None, positions: Mapping[str, int]) -> Renderer:
     function = Function(positions)
-    address = function.text(output.address, "null_id()") if output.target else function.redis_key(output.address)
+    address = function.text(output.address, "null_id()") if output.target else function.plain_key(output.address)
     if output.routing:
         address = f"(({address}, routing) if (routing := {function.text(output.routing)}) else {address})"
     return function.build(function.filtered(address, where))

@@ -1,4 +1,4 @@
-"""`{_shard}` in templates, and how it keeps the shards' Redis keys apart."""
+"""`{_shard}` in templates, and how it keeps the shards' keys apart."""
 
 import itertools
 import re

@@ -1,4 +1,4 @@
-"""Rendering for the Redis outputs that have a form: their bodies, their members' addresses, and streams' entries."""
+"""Rendering for outputs that have a form: their bodies, their members' addresses, and streams' entries."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -12,11 +12,10 @@ from binsync.mapping import rendering
 from binsync.mapping.binding import Binding, Documents
 from binsync.mapping.expressions import Expression
 from binsync.mapping.foreign_keys.references import Links
-from binsync.mapping.redis_binding import MOMENTS
 from binsync.mapping.rendering import Function, Renderer
 from binsync.model.batch import Batch
 from binsync.model.forms import Form, member_address
-from binsync.model.schema import WHOLE_NUMBERS, Kind, TableName
+from binsync.model.schema import MOMENTS, WHOLE_NUMBERS, Kind, TableName
 from binsync.model.values import Change, InvalidDate, Row, dump
 
 NULL = b"null"
@@ -29,7 +28,7 @@ def address_renderer(output: Documents, where: Expression | None, positions: Map
     if not (output.form and output.routing):
         return rendering.address_renderer(output, where, positions)
     function = Function(positions)
-    tests = f"(key := {function.redis_key(output.address)}) is not None and "
+    tests = f"(key := {function.plain_key(output.address)}) is not None and "
     tests += f"(member := {function.text(output.routing)}) is not None"
     address = f"{function.refer(member_address)}({function.refer(output.form.kind)}, key, member)"
     return function.build(function.filtered(f"({address} if {tests} else None)", where))
@@ -57,7 +56,7 @@ def body_renderer(binding: Binding, output: Documents, positions: Mapping[str, i
 
 
 def hash_renderer(binding: Binding, positions: Mapping[str, int], document: Renderer) -> Renderer:
-    """A JSON list of names and texts in turn, where null is an absent field. Redis unpacks it faster than Python."""
+    """A JSON list of names and texts in turn, where null is an absent field. The sink unpacks it faster than Python."""
     if binding.transform or binding.joins:
         return lambda row: (body := document(row)) and dump(fields_of(body))
     function = Function(positions)

@@ -40,6 +40,7 @@ class TableName(NamedTuple):
         return f"{self.database}.{self.table}"
 
 
+MOMENTS = (Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP)
 WHOLE_NUMBERS = (Kind.INTEGER, Kind.BIT, Kind.YEAR)
 
 

@@ -34,18 +34,3 @@ class MysqlAddress:
 
     def __str__(self) -> str:
         return f"MySQL at {self.host}:{self.port}"
-
-
-@dataclass(frozen=True)
-class SearchAddress:
-    host: str
-    port: int
-    prefix: str
-    user: str
-    password: str = field(repr=False)
-    tls: Tls | None
-    aws_region: str | None
-    listing: str  # The host and any port, as the URL has them.
-
-    def __str__(self) -> str:
-        return f"OpenSearch at {self.listing}"

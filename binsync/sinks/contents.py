@@ -1,19 +1,17 @@
 """The read side of a sink, for `verify`. Nothing here writes, and any method may raise Outage."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from binsync.model.batch import STAMP, Address
+from binsync.model.exact_json import members
 
 Kind = Literal["missing", "stale", "orphaned"]
 Page = tuple[str, str, list[Address]]  # A rule, a target, and some entries there that the rule answers for.
 
 
 FIELDS_NAMED = 100
-# A number stays as it was written, in bytes, so that it equals no string, no boolean and no rounded form.
-EXACT = json.JSONDecoder(parse_int=str.encode, parse_float=str.encode)
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,3 @@ def document_mismatch(expected: bytes, found: bytes) -> Mismatch | None:
         return Mismatch("stale", note="it can't be read as a JSON object", content=hash(found))
     differing = [name for name in ours | theirs if name != STAMP and ours.get(name, ...) != theirs.get(name, ...)]
     return Mismatch("stale", tuple(differing[:FIELDS_NAMED]), content=hash(found)) if differing else None
-
-
-def members(document: bytes) -> dict[str, Any] | None:
-    try:
-        parsed = EXACT.decode(document.decode())
-    except (ValueError, RecursionError):
-        return None
-    return parsed if isinstance(parsed, dict) else None

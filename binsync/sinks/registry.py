@@ -1,17 +1,18 @@
-"""From a sink's config to its implementation. Each client library is imported only by lanes that use it."""
+"""From a sink's name in the config to its kind."""
 
-from binsync.config.lanes import sink_of
-from binsync.config.model import Config, RedisSink
+from typing import cast
+
+from binsync.config.kinds import config_of
+from binsync.config.model import Config
+from binsync.model.lane_id import LaneId
+from binsync.sinks.kind import SinkKind
 from binsync.sinks.protocol import Sink
 
 
-def open_sink(config: Config, name: str) -> Sink:
+def sink_kind(config: Config, name: str) -> SinkKind:
+    return cast(SinkKind, config_of(config.sinks[name]))
+
+
+def open_sink(config: Config, lane: LaneId) -> Sink:
     """May raise Outage."""
-    section = config.sinks[sink_of(name)]
-    if isinstance(section, RedisSink):
-        from binsync.sinks.redis.detection import open_redis
-
-        return open_redis(section.login_url(), config.name, name)
-    from binsync.sinks.opensearch.sink import OpenSearch
-
-    return OpenSearch(section.login_url(), config.name, name, config.source.shards)
+    return sink_kind(config, lane.sink).open(config, lane)

@@ -15,6 +15,7 @@ from binsync.admin.verify.report import LISTED
 from binsync.admin.verify.verifier import verify_lane
 from binsync.config.loading import load
 from binsync.engine.readback import sampling
+from binsync.model.lane_id import LaneId
 from binsync.sinks.redis.contents import RedisContents
 from tests.agent import documents, keys, kill, rows_read
 
@@ -32,7 +33,7 @@ class Silent:
 
 def verify(agent, lane="cache", rules=None, sample=None):
     """In this process, which is quicker."""
-    report = verify_lane(load(agent.file), lane, rules, sample, Silent())
+    report = verify_lane(load(agent.file), LaneId(lane), rules, sample, Silent())
     assert not report.error
     return report
 
@@ -233,7 +234,7 @@ def test_waits_for_a_lane_that_lags(db, agent):
         db.sql("UPDATE t SET n = 1 WHERE id = 1; DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (3, 3)")
         waking = Silent()
         waking.wait = lambda _: kill(process, signal.SIGCONT)
-        report = verify_lane(load(agent.file), "cache", None, None, waking)
+        report = verify_lane(load(agent.file), LaneId("cache"), None, None, waking)
         assert report.is_clean() and not report.unsettled
 
 

@@ -82,7 +82,7 @@ def test_status_and_wait_follow_an_agents_life(db, agent, cli, redis_server, mon
         (lane,) = cli("status", "--json", "--lane", "cache")["lanes"]
         return lane["state"], lane["transactions_behind"]
 
-    monkeypatch.setattr("binsync.cli.waiting.GRACE_SECONDS", TIMEOUT)  # Or a slow answer would count as none.
+    monkeypatch.setattr("binsync.admin.wait_command.GRACE_SECONDS", TIMEOUT)  # Or a slow answer would count as none.
     fill(db)
     sinks = {name: {"redis": redis_server.url} for name in ("cache", "other")}
     agent.configure({"t": rule(STRING, {"sink": "other", "string": "other:{id}"})}, sinks=sinks)

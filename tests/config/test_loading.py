@@ -4,10 +4,11 @@ import random
 import pytest
 
 from binsync.config.loading import load
-from binsync.config.model import IndexOutput, InvalidateOutput, StringOutput
 from binsync.errors import ConfigError
 from binsync.model.schema import TableName
 from binsync.net.addresses import MysqlAddress
+from binsync.sinks.opensearch.config import IndexOutput
+from binsync.sinks.redis.config import InvalidateOutput, StringOutput
 
 SAMPLE = """\
 name: shop

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from binsync.config.lanes import lane_names, main_lane
+from binsync.config.lanes import all_lanes
 from binsync.config.loading import load
 from tests.kubernetes.helm import ROOT, Helm, objects
 
@@ -75,7 +75,7 @@ def lanes_of(rendered):
 def test_each_of_binsyncs_lanes_gets_a_workload_and_the_text_as_it_is(helm, config):
     module = 'def f(d):\n    """\n---\n{{ x }}"""  \n\n\n'
     rendered = helm.render(config, files={"shaping.py": module})
-    lanes = {main_lane(lane) for lane in lane_names(load(helm.folder / "binsync.yaml"))}
+    lanes = {lane.main.name for lane in all_lanes(load(helm.folder / "binsync.yaml"))}
     assert lanes_of(rendered) == sorted(f"--lane={lane}" for lane in lanes)
     assert len({each["metadata"]["name"] for each in rendered["Deployment"]}) == len(lanes)
     assert rendered["ConfigMap"][0]["data"] == {"binsync.yaml": config, "shaping.py": module}

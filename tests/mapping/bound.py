@@ -3,11 +3,12 @@
 from binsync.config.model import Rule
 from binsync.mapping.foreign_keys.references import Links
 from binsync.mapping.projection import Projection
-from binsync.mapping.redis_binding import RedisBinder
 from binsync.mapping.rendering import Stamp
 from binsync.model.batch import Batch
 from binsync.model.collation import Collation
 from binsync.model.schema import Column, Kind, Table, TableName
+from binsync.sinks.opensearch.kind import SearchBinder
+from binsync.sinks.redis.binding import RedisBinder
 
 
 class Dialect:
@@ -29,9 +30,14 @@ def table(*columns, name="t", key=("id",), unique=(), foreign_keys=()):
     return Table(TableName("shop", name), (number("id", nullable=False), *columns), key, (key, *unique), foreign_keys)
 
 
+class EitherBinder(RedisBinder, SearchBinder):
+    def add_output(self, number, output):
+        (SearchBinder if output.target else RedisBinder).add_output(self, number, output)
+
+
 def bind(table, *outputs, name="rule", fields="*", **options):
     rule = Rule(table="t", fields=fields, to=[{"sink": "sink"} | output for output in outputs], **options)
-    return RedisBinder(name, rule, table, False, Dialect()).bind("sink", None, ".")
+    return EitherBinder(name, rule, table, False, Dialect()).bind("sink", None, ".")
 
 
 def project(*bindings):

@@ -5,13 +5,12 @@ import pytest
 from binsync.config.model import Rule
 from binsync.errors import Unfit
 from binsync.mapping.fields import Misfit
-from binsync.mapping.index_definition import define_index
 from binsync.mapping.joins.edges import normal
 from binsync.mapping.joins.watches import Watcher, watches_of
-from binsync.mapping.redis_binding import RedisBinder
 from binsync.model.batch import Batch
 from binsync.model.schema import Column, ForeignKey, Kind, TableName
-from tests.mapping.bound import Dialect, number, table, text
+from binsync.sinks.opensearch.index_definition import define_index
+from tests.mapping.bound import Dialect, EitherBinder, number, table, text
 
 PARTS = {"many": "part", "join": {"id": "t"}, "value": "n"}
 THROUGH = {"table": "link", "from": {"id": "a"}, "to": {"b": "id"}}
@@ -25,7 +24,7 @@ TABLES = {
 def bound(include, **output):
     output = output or {"index": "i"}
     rule = Rule(table="t", fields=["id"], include={"x": include}, to=[{"sink": "sink"} | output])
-    return RedisBinder("rule", rule, TABLES["t"], False, Dialect()).bind("sink", TABLES.get, ".")
+    return EitherBinder("rule", rule, TABLES["t"], False, Dialect()).bind("sink", TABLES.get, ".")
 
 
 def watcher(include, place):

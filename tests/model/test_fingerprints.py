@@ -7,8 +7,9 @@ from pathlib import Path
 from pydantic import create_model
 
 from binsync.config.loading import load
-from binsync.config.model import StringOutput
 from binsync.engine.plan.fingerprints import definitions, stated
+from binsync.model.lane_id import LaneId
+from binsync.sinks.redis.config import StringOutput
 
 STORED = Path(__file__).parent / "format1"
 
@@ -16,7 +17,7 @@ STORED = Path(__file__).parent / "format1"
 def test_rules_with_every_key_have_the_digests_of_format_1(tmp_path):
     (tmp_path / "every_key.py").write_text("def shape(document):\n    return document\n")
     config = load(Path(shutil.copy(STORED / "every_key.yaml", tmp_path)))
-    found = {lane: definitions(config, lane) for lane in config.sinks}
+    found = {lane: definitions(config, LaneId(lane)) for lane in config.sinks}
     assert found == json.loads((STORED / "every_key.json").read_text())
 
 

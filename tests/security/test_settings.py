@@ -9,9 +9,11 @@ import pytest
 from redis.connection import parse_url
 
 from binsync.config.loading import load
-from binsync.config.model import RedisSink, SearchSink
-from binsync.config.urls import redis_address, search_address
 from binsync.errors import ConfigError
+from binsync.sinks.opensearch.address import search_address
+from binsync.sinks.opensearch.config import SearchSink
+from binsync.sinks.redis.address import redis_address
+from binsync.sinks.redis.config import RedisSink
 from tests.security.conftest import MARK, PASSWORD
 
 SAMPLE = """\

@@ -12,9 +12,9 @@ from urllib.parse import parse_qsl, quote
 import pytest
 
 from binsync.config.faults import Fault
-from binsync.config.urls import search_url
 from binsync.errors import Outage
 from binsync.sandbox.server import HOST
+from binsync.sinks.opensearch.address import search_url
 from binsync.sinks.opensearch.client import Client
 from tests.agent import documents
 from tests.security.conftest import MARK

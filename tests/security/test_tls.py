@@ -6,13 +6,14 @@ import socket
 
 import pytest
 
-from binsync.config.model import RedisSink, SearchSink
 from binsync.config.urls import mysql_address
 from binsync.errors import Outage
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.server import HOST
 from binsync.sinks.opensearch.client import Client as SearchClient
+from binsync.sinks.opensearch.config import SearchSink
 from binsync.sinks.redis import client as redis_client
+from binsync.sinks.redis.config import RedisSink
 from binsync.source.server.session import Session
 from tests.faults import in_background
 from tests.security.conftest import PASSWORD, basic_login, url

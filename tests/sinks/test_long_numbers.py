@@ -8,6 +8,7 @@ import pytest
 
 from binsync.config.loading import load
 from binsync.engine.plan.fingerprints import definitions
+from binsync.model.lane_id import LaneId
 from tests.agent import documents
 from tests.scenes import INDEX, indices, rule
 
@@ -82,7 +83,7 @@ def test_an_index_that_has_them_as_doubles_is_kept_until_its_next_reconcile(db, 
     # Make the checkpoint that of a release which derived this mapping. The shape is literally what that one stored.
     state = client.get(index="binsync-shop-state", id="shop/search")["_source"]
     checkpoint = json.loads(state["checkpoint"])
-    definition = definitions(load(agent.configure({"t": rule(INDEX)}).file), "search")["t"]
+    definition = definitions(load(agent.configure({"t": rule(INDEX)}).file), LaneId("search"))["t"]
     checkpoint["rules"]["t"] |= {"definition": definition, "shape": "22b3184f4709ea8c"}
     client.index(index="binsync-shop-state", id="shop/search", body=state | {"checkpoint": json.dumps(checkpoint)})
     before = indices(opensearch)

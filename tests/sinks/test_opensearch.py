@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from binsync.model.checkpoint import Request
+from binsync.model.lane_id import LaneId
 from binsync.sinks.opensearch import bulk, client
 from binsync.sinks.opensearch.client import Client, SearchError
 from binsync.sinks.opensearch.sink import OpenSearch
@@ -136,7 +137,10 @@ def test_an_index_that_a_late_delete_made_again_is_cleared_away_and_a_users_copy
 
 
 def test_two_lanes_on_one_cluster_each_keep_the_same_request(opensearch):
-    request, states = Request(id="1", action="resync"), [OpenSearch(opensearch.url, "shop", x).state for x in "ab"]
+    request, states = (
+        Request(id="1", action="resync"),
+        [OpenSearch(opensearch.url, "shop", LaneId(x)).state for x in "ab"],
+    )
     for state in states:
         state.post(request)
     states[1].withdraw(request)

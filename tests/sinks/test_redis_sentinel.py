@@ -1,8 +1,8 @@
 import pytest
 
 from binsync.config.faults import Fault
-from binsync.config.urls import redis_address, redis_url
 from binsync.sandbox import SentinelGroup
+from binsync.sinks.redis.address import redis_address, redis_url
 from tests.faults import eventually
 from tests.sinks.deployments import assert_converged, cache_pages, configure, create, reconciles, set_patience, writing
 

@@ -2,16 +2,17 @@
 
 import json
 
-from binsync.mapping.index_definition import STAMP_MAPPING
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile, RuleState
+from binsync.model.lane_id import LaneId
+from binsync.sinks.opensearch.index_definition import STAMP_MAPPING
 from binsync.sinks.opensearch.sink import OpenSearch
 from binsync.sinks.protocol import Commit, OwnedKeys
 
 
 class Writer:
     def __init__(self, url, properties=None, lane="search", settings=None, **mappings):
-        self.sink = OpenSearch(url, "shop", lane)
+        self.sink = OpenSearch(url, "shop", LaneId(lane))
         fields = {"v": {"type": "keyword"}, **(properties or {}), "_binsync": STAMP_MAPPING}
         definition = {"settings": settings or {}, "mappings": {"properties": fields, **mappings}}
         self.footprints = {"t": OwnedKeys(indices={"t": definition})}

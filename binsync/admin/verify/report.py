@@ -19,7 +19,7 @@ class Difference:
     table: str | None  # An orphan has no row.
     key: Key | None
     index: str | None
-    entry: str  # The Redis key, or the document's id.
+    entry: str  # The key, or the document's id.
     routing: str | None
     fields: list[str]
     note: str
@@ -87,6 +87,9 @@ class LaneReport:
     unconfirmed: str = ""  # Why the lane didn't catch up; its differences may then be mere lag.
     unsettled: int = 0  # Entries that differed at every look, and never held still.
     error: str = ""
+
+    def is_incomplete(self) -> bool:
+        return bool(self.error) or any(rule.paused for rule in self.rules)
 
     def is_clean(self) -> bool:
         return not (self.error or any(rule.paused or rule.total() for rule in self.rules))

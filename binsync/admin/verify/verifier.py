@@ -13,7 +13,8 @@ from binsync.admin.verify import confirmation
 from binsync.admin.verify.ledger import Ledger, Suspect
 from binsync.admin.verify.report import Finding, LaneReport, RuleReport
 from binsync.config.lanes import source_of
-from binsync.config.model import Config, Invalidating
+from binsync.config.model import Config
+from binsync.config.sections import Role
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.contents import open_contents
 from binsync.engine.readback.expectation import Expectation
@@ -25,6 +26,7 @@ from binsync.errors import BinsyncError, Outage, Refused
 from binsync.mapping.binding import Binding
 from binsync.model.batch import Address
 from binsync.model.checkpoint import Checkpoint
+from binsync.model.lane_id import LaneId
 from binsync.model.values import Row
 from binsync.sinks.contents import MISSING
 from binsync.sinks.protocol import Sink
@@ -41,10 +43,10 @@ class Progress(Protocol):
 
 
 def verify_lane(
-    config: Config, lane: str, rules: Collection[str] | None, sample: int | None, progress: Progress
+    config: Config, lane: LaneId, rules: Collection[str] | None, sample: int | None, progress: Progress
 ) -> LaneReport:
     """An outage ends only this lane's verification, and is in its report."""
-    report = LaneReport(lane)
+    report = LaneReport(lane.name)
     try:
         with contextlib.ExitStack() as stack:
             sink = stack.enter_context(contextlib.closing(open_sink(config, lane)))
@@ -69,18 +71,12 @@ def verify_lane(
     return report
 
 
-def set_aside(config: Config, lane: str, rules: Collection[str]) -> int:
-    """How many dead letters these rules have; a sample may have passed them by."""
-    with contextlib.closing(open_sink(config, lane)) as sink:
-        return sum(letter.rule in rules for letter in sink.state.letters())
-
-
 def rule_report(plan: Plan, name: str) -> RuleReport:
-    outputs = [output for output in plan.rules[name].to if output.sink == plan.lane]
+    outputs = [output for output in plan.rules[name].to if output.sink == plan.lane.name]
     return RuleReport(
         name,
         compared=any(binding.documents for binding in plan.bindings.get(name, ())),
-        invalidates=any(isinstance(output, Invalidating) for output in outputs),
+        invalidates=any(output.role is Role.INVALIDATION for output in outputs),
         paused=str(plan.paused.get(name, "")),
     )
 

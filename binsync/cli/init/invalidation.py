@@ -7,12 +7,12 @@ from binsync.cli.init.exposure import Exposed
 from binsync.cli.init.naming import table_text
 from binsync.cli.init.survey import Survey
 from binsync.config.faults import Fault, blamed, shown
-from binsync.config.model import InvalidateOutput, Rule
-from binsync.config.names import key_template
+from binsync.config.model import Rule
 from binsync.errors import ConfigError, Problem, Unfit
-from binsync.mapping.redis_binding import RedisBinder
 from binsync.model.collation import Dialect
 from binsync.model.schema import Table, TableName, suggestion
+from binsync.sinks.redis.binding import RedisBinder
+from binsync.sinks.redis.config import InvalidateOutput, key_template
 from binsync.source.binlog.rows import require_decodable
 
 OPTION = "--invalidate"

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from binsync.config.faults import Fault
 from binsync.config.tables import table_pattern
-from binsync.mapping.index_definition import METADATA_FIELDS
 from binsync.model.batch import STAMP
 from binsync.model.schema import Table, TableName
+from binsync.sinks.opensearch.index_definition import METADATA_FIELDS
 from binsync.source.server.session import quote_name
 
 RESERVED_FIELDS = (*METADATA_FIELDS, STAMP, "*")

@@ -9,10 +9,12 @@ from urllib.parse import unquote
 from binsync.config import urls
 from binsync.config.faults import Fault, blamed
 from binsync.net.addresses import MysqlAddress
+from binsync.sinks.opensearch.address import search_url
+from binsync.sinks.redis.address import redis_address, redis_url
 
 PASSWORD = urls.PASSWORD_VARIABLE
 LOCAL_URLS = {"opensearch": "http://localhost:9200", "redis": "redis://localhost:6379/0"}
-URL_CHECKS = {"opensearch": urls.search_url, "redis": urls.redis_url}
+URL_CHECKS = {"opensearch": search_url, "redis": redis_url}
 LOGIN = re.compile(r"(?P<scheme>.*?//)(?:(?P<user>[^:/?]*)(?::(?P<password>[^/?]*))?@)?(?P<rest>.*)")
 SENTINEL_PASSWORD = "sentinel_password"
 
@@ -65,7 +67,7 @@ def sink_section(kind: str, given: str | None) -> Section:
     section: Section = {kind: url}
     if "@" in given:
         section["password"] = stand_in(f"{kind.upper()}_PASSWORD", password)
-    if kind == "redis" and (sentinels := urls.redis_address(url).sentinel_password):
+    if kind == "redis" and (sentinels := redis_address(url).sentinel_password):
         section[kind] = re.sub(f"(?<=[?&]){SENTINEL_PASSWORD}=[^&]*&?", "", url).rstrip("?&")
         section[SENTINEL_PASSWORD] = stand_in(SENTINEL_PASSWORD.upper(), sentinels)
     return section

@@ -5,10 +5,11 @@ from binsync.engine.jobs import job_queue
 from binsync.engine.plan.plan import Plan
 from binsync.engine.safeguards.identity import addresses, rules_digest
 from binsync.model.checkpoint import Cause, Checkpoint, Request
+from binsync.model.lane_id import LaneId
 from binsync.sinks.protocol import OwnedByRule, Sink
 
 
-def addressed(request: Request, config: Config, lane: str) -> Request:
+def addressed(request: Request, config: Config, lane: LaneId) -> Request:
     """With the config that it is for, since a confirmation must not pass to another."""
     return request.model_copy(update={"definitions": rules_digest(config, lane), "addresses": addresses(config, lane)})
 

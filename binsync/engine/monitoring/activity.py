@@ -1,7 +1,7 @@
 """What a lane's loop notes as it goes, for the threads that report on it."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from binsync.engine.monitoring.counters import Counters, Letters
@@ -16,7 +16,8 @@ Role = Literal["starting", "standby", "leader"]
 
 
 class Activity:
-    def __init__(self, rules: Iterable[str]) -> None:
+    def __init__(self, rules: Iterable[str], on_lead: Callable[[], None] = lambda: None) -> None:
+        self.on_lead = on_lead
         self.role: Role = "starting"
         self.is_waiting = False
         self.turns = self.outages = self.writes_at_outage = 0
@@ -32,6 +33,10 @@ class Activity:
         """One outage is many attempts."""
         self.outages += not self.is_waiting
         self.is_waiting, self.writes_at_outage = True, self.counters.writes
+
+    def lead(self) -> None:
+        self.role = "leader"
+        self.on_lead()
 
     def stand_by(self, is_waiting: bool = False) -> None:
         """Dead letters are the leader's to count."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from binsync.errors import BinsyncError, Outage
 from binsync.model.checkpoint import Checkpoint
+from binsync.model.wording import duration
 from binsync.net.addresses import MysqlAddress
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import Server, most_advanced, survey
@@ -15,7 +16,6 @@ from binsync.source.server.timing import Clock, next_commit_time, read_clock
 # A lane that keeps up is always a few transactions behind. It gets this long to show that they are new.
 PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4)
 LEAST_HEADROOM = 0.5  # Of the retention.
-UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 @dataclass(frozen=True)
@@ -137,10 +137,3 @@ class LagProbe:
 
 def missing(checkpoint: Checkpoint, executed: GtidSet) -> int:
     return GtidSet.parse(checkpoint.position.gtids).missing(executed)
-
-
-def duration(seconds: float) -> str:
-    for unit, size in UNITS:
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{round(seconds, 1):g} s" if seconds < 10 else f"{seconds:.0f} s"

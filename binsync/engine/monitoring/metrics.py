@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from binsync.engine.monitoring.health import LaneHealth, LaneState, RuleVitals, Vitals
+from binsync.model.lane_id import LaneId
 
 Figure = float | None
 Key = TypeVar("Key", bound=tuple[str, ...])  # The values of a sample's labels.
@@ -45,8 +46,9 @@ VERSION = importlib.metadata.version("binsync")
 
 
 class Scrape(Collector):
-    def __init__(self, deployment: str, healths: Mapping[str, LaneHealth], now: float) -> None:
-        self.deployment, self.healths, self.now = deployment, healths, now
+    def __init__(self, deployment: str, healths: Mapping[LaneId, LaneHealth], now: float) -> None:
+        self.deployment, self.now = deployment, now
+        self.healths = {lane.name: health for lane, health in healths.items()}
 
     def collect(self) -> Iterator[Metric]:
         lanes = {lane: health.known(self.now) for lane, health in self.healths.items()}

@@ -8,9 +8,10 @@ from prometheus_client import generate_latest
 
 from binsync.engine.monitoring.health import LaneHealth
 from binsync.engine.monitoring.metrics import Scrape
+from binsync.model.lane_id import LaneId
 
 
-def page(deployment: str, healths: Mapping[str, LaneHealth], path: str) -> tuple[HTTPStatus, bytes]:
+def page(deployment: str, healths: Mapping[LaneId, LaneHealth], path: str) -> tuple[HTTPStatus, bytes]:
     now = time.monotonic()
     if path == "/metrics":
         return HTTPStatus.OK, generate_latest(Scrape(deployment, healths, now))

@@ -102,7 +102,8 @@ class Loop:
             self.binlog.first_file()
             self.outbox.binlog = self.binlog
             log.info("following", source=str(self.server.session.address), gtids=self.checkpoint.position.gtids)
-            self.activity.role, self.began_at = "leader", time.monotonic()
+            self.activity.lead()
+            self.began_at = time.monotonic()
             self.housekeeper.step()
             busy, accounted = True, GtidSet() if self.restores.doubtful else self.passed
             while not is_done(self.checkpoint, accounted):

@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Iterator
 
-from binsync.config.lanes import main_lane, replica_of, source_path
+from binsync.config.lanes import replica_of, source_path
 from binsync.config.model import Config
 from binsync.engine.jobs import job_queue
 from binsync.engine.plan.ownership import footprint, held_by_shards
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Outage, Problem
 from binsync.model.checkpoint import Checkpoint
+from binsync.model.lane_id import LaneId
 from binsync.net.addresses import MysqlAddress
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.replica import Replica, ReplicaDown
@@ -29,7 +30,7 @@ class Gate:
 
     def adopt(self, plan: Plan, checkpoint: Checkpoint) -> None:
         """The keys that the sink's own lane mirrors may fit a template of ours, and are not ours to delete."""
-        main = Plan(plan.config, main_lane(plan.lane), self.source)
+        main = Plan(plan.config, plan.lane.main, self.source)
         patterns = {pattern for rule in main.bindings for pattern in footprint(main, rule).mirrored}
         patterns |= {pattern for rule in main.bindings for pattern in footprint(main, rule).streams}
         patterns |= {pattern for rule in main.bindings for pattern in held_by_shards(main, rule)}
@@ -54,7 +55,7 @@ class Gate:
 
 @contextlib.contextmanager
 def open_gate(
-    config: Config, lane: str, source: Server, stop: threading.Event, checkpoint: Checkpoint
+    config: Config, lane: LaneId, source: Server, stop: threading.Event, checkpoint: Checkpoint
 ) -> Iterator[Gate | None]:
     """None for a lane that has no replica."""
     if address := replica_of(config, lane):
@@ -66,7 +67,7 @@ def open_gate(
         yield None
 
 
-def is_down(config: Config, lane: str) -> bool:
+def is_down(config: Config, lane: LaneId) -> bool:
     """A replica that was silent of late gets only a moment to answer, or every request of an application would wait."""
     if not (address := replica_of(config, lane)):
         return False

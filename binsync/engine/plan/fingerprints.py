@@ -1,7 +1,6 @@
 """Digests by which a checkpoint tells that a rule was edited. An upgrade must not change them."""
 
 import contextlib
-import hashlib
 from typing import Any
 
 from pydantic import BaseModel
@@ -10,6 +9,8 @@ from binsync.config.lanes import lane_rules, source_of
 from binsync.config.model import Config, has_documents
 from binsync.errors import Unfit
 from binsync.mapping.transform import load_transform
+from binsync.model.digests import digest
+from binsync.model.lane_id import LaneId
 
 # The order in which stored digests hold the keys. Any other key follows these, by name.
 KEY_ORDER = (
@@ -20,14 +21,14 @@ KEY_ORDER = (
 )
 
 
-def definitions(config: Config, lane: str) -> dict[str, str]:
+def definitions(config: Config, lane: LaneId) -> dict[str, str]:
     """A digest of each rule, which other sinks' outputs don't change."""
     database, found = source_of(config, lane).addresses[0].database, {}
     for name, rule in lane_rules(config, lane).items():
-        outputs = [stated(output) for output in rule.to if output.sink == lane]
+        outputs = [stated(output) for output in rule.to if output.sink == lane.name]
         written = {key: value for key, value in stated(rule).items() if key not in ("to", "table")}
         with contextlib.suppress(Unfit):  # Binding the rule reports it.
-            if rule.transform and has_documents(rule, lane):
+            if rule.transform and has_documents(rule, lane.name):
                 written["transform"] = rule.transform, load_transform(rule.transform, config.folder).digest
         found[name] = digest(str(rule.tables(database)), written, outputs)
     return found
@@ -42,7 +43,3 @@ def stated(value: object) -> Any:
     given = {key for key, field in type(value).model_fields.items() if getattr(value, key) != field.default}
     keys = [*(key for key in KEY_ORDER if key in given), *sorted(given.difference(KEY_ORDER))]
     return {key: stated(getattr(value, key)) for key in keys}
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

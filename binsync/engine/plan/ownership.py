@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import astuple
 
-from binsync.engine.plan.fingerprints import digest
 from binsync.engine.plan.plan import Plan
-from binsync.mapping.binding import Binding
-from binsync.mapping.index_definition import members, shape_type
+from binsync.mapping.binding import Binding, field_names
 from binsync.mapping.joins.watches import Watch, watches_of
 from binsync.mapping.shards import ANY_SHARD, Sharding
 from binsync.model.checkpoint import RuleState
+from binsync.model.digests import digest
 from binsync.sinks.protocol import OwnedKeys
 
 
@@ -31,7 +30,7 @@ def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> OwnedKeys:
         counters=sorted(counters),
         lifetimes={each.address.pattern: each.form for each in documents if each.form and each.form.amount},
         field_names=frozenset(
-            name for each in bindings if not each.transform for name in members(each.fields, each.joins)
+            name for each in bindings if not each.transform for name in field_names(each.fields, each.joins)
         ),
         streams=sorted({re.escape(form.subject) for binding in bindings for form in binding.feeds}),
     )
@@ -39,7 +38,7 @@ def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> OwnedKeys:
 
 def held_by_shards(plan: Plan, rule: str) -> list[str]:
     """Regular expressions for the keys in which any shard holds the rule's data, counters or streams."""
-    if plan.searches or not plan.sharding.own:
+    if not plan.sharding.own or any(each.target for each in plan.bindings[rule][0].documents):
         return []
     owned = footprint_of(plan, [plan.bind(rule, each.table, Sharding(ANY_SHARD)) for each in plan.bindings[rule]])
     return list(map(plan.sharding.for_any_shard, [*owned.mirrored, *owned.counters, *owned.streams]))
@@ -69,9 +68,7 @@ def rule_states(plan: Plan) -> dict[str, RuleState]:
 def naming(plan: Plan, rule: str) -> str:
     """An edit that changes it gives the same rows other entries."""
     outputs = plan.bindings[rule][0].documents
-    named = [
-        each.config.model_dump(include={"id", "routing", "string", "hash", "set", "zset", "member"}) for each in outputs
-    ]
+    named = [each.config.model_dump(include={*each.config.naming_keys}) for each in outputs]
     values = [value for each in outputs for part in (each.address, each.routing) if part for value in part.values]
     computed = plan.rules[rule].fields if rule in plan.rules and not all(value.bare for value in values) else None
     return digest(sorted(str(sorted(each.items())) for each in named), computed)
@@ -80,7 +77,7 @@ def naming(plan: Plan, rule: str) -> str:
 def shape(plan: Plan, binding: Binding) -> str:
     """A cascade in the log may predate a change of the foreign keys, so they count."""
     fields = [
-        (column.name, column.kind.name, shape_type(column) if plan.searches else "")
+        (column.name, column.kind.name, plan.kind.field_type(column))
         for column in (each.result for each in binding.fields if binding.documents)
     ]
     key = map(binding.table.column, binding.table.key if binding.documents or binding.joins else ())

@@ -7,27 +7,27 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from binsync.config.lanes import lane_rules, shard_of, sink_of
-from binsync.config.model import Config, Rule, SearchSink
+from binsync.config.lanes import lane_rules
+from binsync.config.model import Config, Rule
 from binsync.config.tables import table_pattern
-from binsync.engine.plan.fingerprints import definitions, digest
+from binsync.engine.plan.fingerprints import definitions
 from binsync.errors import Problem, Unfit
 from binsync.mapping import reduction
-from binsync.mapping.binding import Binding
+from binsync.mapping.binding import Binding, field_names
 from binsync.mapping.expressions.virtual_columns import require_computable
 from binsync.mapping.fields import Misfit
 from binsync.mapping.foreign_keys import links as linking
 from binsync.mapping.foreign_keys.cascades import CascadeGraph, Effects, acts, lowered
 from binsync.mapping.foreign_keys.references import Links, Reference
-from binsync.mapping.index_definition import define_index, members
 from binsync.mapping.joins.edges import Edge
 from binsync.mapping.joins.watches import Watch, watches_of
 from binsync.mapping.key_conflicts import KeyConflicts
-from binsync.mapping.redis_binding import RedisBinder
 from binsync.mapping.shards import Sharding
 from binsync.model.batch import Lookup
 from binsync.model.checkpoint import Checkpoint
+from binsync.model.lane_id import LaneId
 from binsync.model.schema import ForeignKey, Table, TableName, suggestion
+from binsync.sinks.registry import sink_kind
 from binsync.source.binlog.rows import require_decodable
 from binsync.source.server.catalog import SYSTEM_SCHEMAS, Catalog
 from binsync.source.server.collations import ServerDialect
@@ -49,7 +49,7 @@ class Plan:
     def __init__(
         self,
         config: Config,
-        lane: str,
+        lane: LaneId,
         server: Server,
         checkpoint: Checkpoint | None = None,
         holds: Mapping[str, Hold] | None = None,
@@ -65,7 +65,7 @@ class Plan:
         self.as_of = server.executed()
         server.await_visible(self.as_of)
         self.catalog, self.dialect = Catalog(server.session), ServerDialect(server.session)
-        self.rules, self.sharding = lane_rules(config, lane), Sharding(shard_of(lane), tuple(config.source.shards))
+        self.rules, self.sharding = lane_rules(config, lane), Sharding(lane.shard, tuple(config.source.shards))
         self.patterns = {name: rule.tables(server.session.address.database) for name, rule in self.rules.items()}
         self.places = {rule: place for place, rule in enumerate(self.rules)}
         self.wild = [rule for rule, pattern in self.patterns.items() if not pattern.exact]
@@ -80,12 +80,12 @@ class Plan:
         self.paused: dict[str, Problem] = {}  # Of those that can't serve all their outputs in this lane.
         self.denied: set[str] = set()  # The misfits that are the server's fault, not the config's.
         self.links: dict[TableName, Links | None] = {}
-        self.links_index = f"binsync-{config.name.lower()}-links-{digest(config.name, lane)[:8]}"
-        self.searches = isinstance(config.sinks[sink_of(lane)], SearchSink)
+        self.kind = sink_kind(config, lane.sink)
+        self.links_output = self.kind.links_output(config.name, lane)
         self.included: defaultdict[TableName, set[str]] = defaultdict(set)  # Folded; paused rules' too.
         self._bind_rules()
         self.graph = CascadeGraph(self._with_ancestors(), self._sees)
-        if self.searches:
+        if self.links_output:
             self._link_tables()
         self.index_definitions = self._define_indices()
         self.conflicts = KeyConflicts(each for rule in self.rules for each in self.bindings.get(rule, ()))
@@ -142,13 +142,13 @@ class Plan:
 
     def bind(self, rule: str, table: Table, sharding: Sharding | None = None) -> Binding:
         """To the table as it is today, or as it was when an event was logged."""
-        if rule not in self.rules:
-            return linking.link_binding(table, self.links_index, self.dialect)
+        if self.links_output and rule not in self.rules:
+            return linking.link_binding(table, self.links_output, self.dialect)
         written, is_pattern = self.reduced.get(rule) or self.rules[rule], not self.patterns[rule].exact
-        binder = RedisBinder(rule, written, table, is_pattern, self.dialect, sharding or self.sharding)
+        binder = self.kind.binder(rule, written, table, is_pattern, self.dialect, sharding or self.sharding)
         load = partial(self._include, rule, table.name.database)
         find_links = partial(link_tables, self.session)
-        binding = binder.bind(self.lane, load, self.config.folder, find_links, rule in self.spelled_by_table)
+        binding = binder.bind(self.lane.name, load, self.config.folder, find_links, rule in self.spelled_by_table)
         for watch in watches_of(binding):
             for column in watch.columns():
                 require_decodable(watch.table.column(column))
@@ -191,7 +191,7 @@ class Plan:
                 self._reduce(rule, tables, reduction.only_invalidating)
 
     def _reduce(self, rule: str, tables: list[Table], reduce: Callable[[Rule, str], Rule | None]) -> bool:
-        if tables and (reduced := reduce(self.rules[rule], self.lane)):
+        if tables and (reduced := reduce(self.rules[rule], self.lane.name)):
             self.reduced[rule] = reduced
             with contextlib.suppress(Unfit):
                 self.bindings[rule] = [self.bind(rule, table) for table in tables]
@@ -203,7 +203,7 @@ class Plan:
             self.spelled_by_table.remove(rule)
             for stored in self.bindings[rule]:
                 anew = self.bind(rule, stored.table)
-                if members(stored.fields, stored.joins) != members(anew.fields, anew.joins):
+                if field_names(stored.fields, stored.joins) != field_names(anew.fields, anew.joins):
                     self.spelled_by_table.add(rule)
                     return
 
@@ -277,6 +277,6 @@ class Plan:
             bindings = [binding for bindings in self.bindings.values() for binding in bindings]
             indices = {output.target for binding in bindings for output in binding.documents if output.target}
             try:
-                return {index: define_index(index, bindings) for index in indices}
+                return {index: self.kind.definition(index, bindings) for index in indices}
             except Misfit as error:
                 self._refuse(str(error.path[0]), error, *error.path[1:])

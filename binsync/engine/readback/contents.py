@@ -14,7 +14,7 @@ def open_contents(sink: Sink, plan: Plan, stored: Mapping[str, RuleState], only:
     """Of all that the plan's rules own, or `only` of a part. A document of any other rule than these is nobody's."""
     rules = plan.bindings.keys() - plan.paused.keys()
     footprints = dict(only) if only else {rule: footprint(plan, rule) for rule in rules}
-    if plan.searches:
+    if plan.links_output:
         from binsync.sinks.opensearch.contents import SearchContents
         from binsync.sinks.opensearch.sink import OpenSearch
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from binsync.config.model import StreamOutput
+from binsync.config.sections import Role
 from binsync.engine.pipeline.writer import Outbox
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.structures import add_gap
@@ -15,8 +15,8 @@ from binsync.source.binlog.transactions import Entry
 
 def fed_rules(plan: Plan) -> list[str]:
     """Paused ones too, which DDL may bring back in the middle of a block."""
-    streams = ((name, each) for name, rule in plan.rules.items() for each in rule.to if isinstance(each, StreamOutput))
-    return list(dict.fromkeys(name for name, output in streams if output.sink == plan.lane))
+    streams = ((name, each) for name, rule in plan.rules.items() for each in rule.to if each.role is Role.CHANGE)
+    return list(dict.fromkeys(name for name, output in streams if output.sink == plan.lane.name))
 
 
 def apply_each(

@@ -5,6 +5,7 @@ from binsync.config.model import Config
 from binsync.engine.plan.fingerprints import definitions
 from binsync.errors import BinsyncError
 from binsync.model.checkpoint import Checkpoint
+from binsync.model.lane_id import LaneId
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import Server, most_advanced, survey
 
@@ -14,7 +15,7 @@ FULL = "it is at its maxmemory, so changed entries are removed and not written"
 class Goal:
     """The transactions are applied, under the config's rules, and so are the jobs that arose up to then."""
 
-    def __init__(self, config: Config, lane: str, gtids: GtidSet) -> None:
+    def __init__(self, config: Config, lane: LaneId, gtids: GtidSet) -> None:
         self.gtids, self.definitions = gtids, definitions(config, lane)
         self.serial: int | None = None
 
@@ -80,13 +81,13 @@ def describe_jobs(checkpoint: Checkpoint) -> str:
     return f"it will reconcile {', '.join(name for name, _ in due)} ({due[0][1].reason})" if due else ""
 
 
-def committed(config: Config, lane: str, checkpoint: Checkpoint | None) -> tuple[GtidSet, set[str]]:
+def committed(config: Config, lane: LaneId, checkpoint: Checkpoint | None) -> tuple[GtidSet, set[str]]:
     """All that the source has committed now, and the ids of the servers that answer."""
     source, servers = locate(config, lane, checkpoint)
     return source.last_executed, servers
 
 
-def locate(config: Config, lane: str, checkpoint: Checkpoint | None) -> tuple[Server, set[str]]:
+def locate(config: Config, lane: LaneId, checkpoint: Checkpoint | None) -> tuple[Server, set[str]]:
     """The server that speaks for the source, already closed, and the ids of those that answer."""
     servers = survey(source_of(config, lane).addresses)
     for server in servers:

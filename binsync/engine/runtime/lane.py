@@ -26,6 +26,7 @@ from binsync.engine.safeguards.harms import require_harmless
 from binsync.engine.safeguards.holds import Held, current_holds
 from binsync.errors import BinsyncError, CorruptLog, Outage, Refused
 from binsync.model.checkpoint import Checkpoint, Lease, Position, Request, RuleState
+from binsync.model.lane_id import LaneId
 from binsync.sinks.keystore import evicts_any_key
 from binsync.sinks.protocol import Record, Sink, StateChanged
 from binsync.sinks.registry import open_sink
@@ -54,15 +55,17 @@ log = structlog.get_logger()
 
 
 class Lane:
-    def __init__(self, config: Config, name: str, stop: threading.Event, once: bool, request: Request | None) -> None:
-        self.config, self.name, self.stop = config, name, stop
-        self.addresses = source_of(config, name).addresses
-        self.once, self.request, self.posted = once, request and addressed(request, config, name), False
+    def __init__(
+        self, config: Config, lane: LaneId, stop: threading.Event, once: bool, request: Request | None
+    ) -> None:
+        self.config, self.lane, self.stop = config, lane, stop
+        self.addresses = source_of(config, lane).addresses
+        self.once, self.request, self.posted = once, request and addressed(request, config, lane), False
         self.is_admitted = False  # Beside a leader.
         self.holds: dict[str, Hold] = {}
         self.goal: Goal | None = None
         self.candidate = Candidate()
-        self.activity = Activity(lane_rules(config, name))
+        self.activity = Activity(lane_rules(config, lane))
         self.remembered: Checkpoint | None = None  # Proof that the data is ours, should the sink lose the state.
         self.preferred = ""
         self.unservable: tuple[str, Position] | None = None  # A server whose log can't go on from a position.
@@ -84,7 +87,7 @@ class Lane:
             self.posted = False  # So the request stays.
         finally:
             if self.request and self.posted:
-                with contextlib.suppress(Outage), contextlib.closing(open_sink(self.config, self.name)) as sink:
+                with contextlib.suppress(Outage), contextlib.closing(open_sink(self.config, self.lane)) as sink:
                     sink.state.withdraw(self.request)
 
     def _pause(self, seconds: float) -> None:
@@ -112,7 +115,7 @@ class Lane:
     def _attempt(self) -> None:
         if self.stop.is_set():
             return
-        with contextlib.closing(open_sink(self.config, self.name)) as sink:
+        with contextlib.closing(open_sink(self.config, self.lane)) as sink:
             if not self.is_admitted:
                 self._admit_beside_leader(sink)
             if self.request and not self.posted:
@@ -136,20 +139,20 @@ class Lane:
             with contextlib.suppress(Outage):  # It is asked again before it leads.
                 server = connect(self.addresses, checkpoint.server, failover.applied(checkpoint))
                 with contextlib.closing(server):
-                    plan = Plan(self.config, self.name, server, checkpoint)
+                    plan = Plan(self.config, self.lane, server, checkpoint)
                     require_harmless(plan, sink, record, self.request)
         self.is_admitted = True
 
     def _await_turn(self, sink: Sink) -> Record | None:
         """None if we were stopped, or if the leader has reached our goal."""
         announced, since = False, time.monotonic()
-        own_rules, agreed_at = Goal(self.config, self.name, GtidSet()), since
+        own_rules, agreed_at = Goal(self.config, self.lane, GtidSet()), since
         while not self.stop.is_set():
             is_taken = not self.request or self.request not in sink.state.requests()
             record = sink.state.load()
             self.remembered = self.activity.remembered = record.checkpoint or self.remembered
             if self.once and not self.goal:
-                self.goal = Goal(self.config, self.name, committed(self.config, self.name, record.checkpoint)[0])
+                self.goal = Goal(self.config, self.lane, committed(self.config, self.lane, record.checkpoint)[0])
             if self.candidate.may_lead(record):
                 return record
             checkpoint = record.checkpoint
@@ -194,21 +197,21 @@ class Lane:
             servers = survey(self.addresses)
             with contextlib.closing(choose(servers, followed, failover.applied(known) if known else None)) as server:
                 preflight.require_settings(server, sink, is_first=known is None)
-                plan = Plan(self.config, self.name, server, known)
+                plan = Plan(self.config, self.lane, server, known)
                 requests = requests_for(plan, sink)
                 verdict = self._judge(server, sink, requests, len(servers) == len(self.addresses))
-                preflight.require_fit([plan], {self.name: known})
+                preflight.require_fit([plan], {self.lane: known})
                 preflight.require_lasting(plan, sink, known)
                 require_harmless(plan, sink, Record(known, self._others(record.lease)), self.request)
                 checkpoint = self._resume(record, plan, sink, verdict)
                 preflight.require_own(plan, sink, known, requests)
                 checkpoint.origin = identity.origin(plan)
                 if holds := current_holds(plan, sink, checkpoint, self.holds):
-                    plan = Plan(self.config, self.name, server, known, holds)
+                    plan = Plan(self.config, self.lane, server, known, holds)
                 self.holds = holds
                 held_lease = held_lease or HeldLease(sink.state, record, self.candidate.lease())
                 loop = Loop(plan, server, sink, checkpoint, held_lease, self.activity)
-                with open_gate(self.config, self.name, server, self.stop, checkpoint) as loop.outbox.gate:
+                with open_gate(self.config, self.lane, server, self.stop, checkpoint) as loop.outbox.gate:
                     self._follow(loop, server)
         except BinsyncError as error:
             why = str(error)
@@ -272,7 +275,7 @@ class Lane:
         checkpoint, start = loop.checkpoint, loop.checkpoint.position.model_copy()
         self.preferred, self.unservable = "", None
         if self.goal and not server.last_executed.covers(self.goal.gtids):
-            self.goal.forget_lost(locate(self.config, self.name, checkpoint)[0])
+            self.goal.forget_lost(locate(self.config, self.lane, checkpoint)[0])
         self.activity.outbox, self.activity.lease = loop.outbox, loop.held_lease.lease
         try:
             loop.run(self._is_done)

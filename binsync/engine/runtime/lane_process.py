@@ -20,6 +20,7 @@ from binsync.engine.monitoring.monitor import Monitor
 from binsync.engine.runtime.lane import Lane
 from binsync.errors import BinsyncError, describe_bug
 from binsync.model.checkpoint import Request
+from binsync.model.lane_id import LaneId
 
 STOP_SECONDS = 5  # Then a lane is killed, which loses nothing. Docker kills everything after 10.
 
@@ -29,15 +30,19 @@ Event = Mapping[str, Any]
 @dataclass(frozen=True)
 class Task:
     config: Config
-    lanes: Sequence[str]
+    lanes: Sequence[LaneId]
     once: bool = False
     request: Request | None = None
 
 
-def run_lane(task: Task, lane: str, pipe: Connection, parent: int) -> None:
+class Leading:
+    """Tells the supervisor that the lane has begun to lead, so an earlier failure is over."""
+
+
+def run_lane(task: Task, lane: LaneId, pipe: Connection, parent: int) -> None:
     stop, lock = threading.Event(), threading.Lock()
 
-    def send(message: Event | Vitals) -> None:
+    def send(message: Event | Vitals | Leading) -> None:
         with lock, contextlib.suppress(OSError):
             pipe.send(message)
 
@@ -66,6 +71,7 @@ def run_lane(task: Task, lane: str, pipe: Connection, parent: int) -> None:
     sys.setswitchinterval(0.001)  # A writer thread mustn't wait 5 ms for the GIL.
     try:
         worker = Lane(task.config, lane, stop, task.once, task.request)
+        worker.activity.on_lead = lambda: send(Leading())
         if not task.once:
             Monitor(worker.activity, worker.addresses, send).start()
         worker.run()

@@ -11,6 +11,7 @@ from binsync.engine.safeguards.holds import eviction_problems
 from binsync.engine.safeguards.neighbours import overlap_problems
 from binsync.errors import ConfigError, Outage, Problem, Refused
 from binsync.model.checkpoint import Checkpoint, Request
+from binsync.model.lane_id import LaneId
 from binsync.sinks.protocol import Sink
 from binsync.source.binlog.client import nearest_file
 from binsync.source.server import failover
@@ -29,7 +30,7 @@ def sink_problems(sink: Sink) -> list[Problem]:
     return [Problem(sink.name, cause, fix) for cause, fix in sink.problems()]
 
 
-def require_fit(plans: Sequence[Plan], checkpoints: Mapping[str, Checkpoint | None]) -> None:
+def require_fit(plans: Sequence[Plan], checkpoints: Mapping[LaneId, Checkpoint | None]) -> None:
     """A rule that used to fit is paused instead: its table has changed, not the config."""
     edited = {plan.lane: plan.edited(checkpoints[plan.lane]) for plan in plans if plan.misfits}
     found = [(plan, rule) for plan in plans for rule in plan.misfits if rule in edited[plan.lane]]

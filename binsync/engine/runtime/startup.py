@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from binsync.config.lanes import by_shard, sink_of, source_of
+from binsync.config.lanes import by_shard, source_of
 from binsync.config.model import Config
 from binsync.engine.jobs.requests import addressed, requests_for
 from binsync.engine.plan.plan import Plan
@@ -12,12 +12,13 @@ from binsync.engine.runtime.preflight import unanswered
 from binsync.engine.safeguards.harms import harms
 from binsync.errors import BinsyncError, ConfigError, Outage, Problem, Refused
 from binsync.model.checkpoint import Request
+from binsync.model.lane_id import LaneId
 from binsync.sinks.registry import open_sink
 from binsync.source.server.preflight import server_problems
 from binsync.source.server.server import connect
 
 
-def validate(config: Config, lanes: Sequence[str], request: Request | None) -> None:
+def validate(config: Config, lanes: Sequence[LaneId], request: Request | None) -> None:
     """Lanes retry by themselves, and each checks its own rules. So only a fault that every shard has stops them all."""
     faults = []
     for own in by_shard(lanes).values():
@@ -30,12 +31,12 @@ def validate(config: Config, lanes: Sequence[str], request: Request | None) -> N
     raise faults[0]
 
 
-def validate_rules(config: Config, lanes: Sequence[str], request: Request | None) -> None:
+def validate_rules(config: Config, lanes: Sequence[LaneId], request: Request | None) -> None:
     """So that a fault in one lane's rules keeps every lane from writing. Raises Outage if MySQL doesn't answer."""
     with contextlib.closing(connect(source_of(config, lanes[0]).addresses)) as server:
         if server_problems(server.session):
             return  # Each lane reports them.
-        plans = sorted((Plan(config, lane, server) for lane in lanes), key=lambda plan: plan.searches)
+        plans = sorted((Plan(config, lane, server) for lane in lanes), key=lambda plan: len(plan.index_definitions))
         validate_fit(plans)
         if len(plans) > 1:
             validate_sinks(plans, request)
@@ -83,6 +84,6 @@ def validate_sinks(plans: Sequence[Plan], request: Request | None) -> None:
                     continue
                 if not error.is_misconfigured:
                     return
-                problems.append(unanswered(plan.config.where("sinks", sink_of(plan.lane)), error))
+                problems.append(unanswered(plan.config.where("sinks", plan.lane.sink), error))
     if problems:
         raise Refused(dict.fromkeys(problems))

@@ -15,8 +15,9 @@ from multiprocessing.process import BaseProcess
 from binsync.engine.monitoring.endpoint import Endpoint
 from binsync.engine.monitoring.health import LaneHealth, Vitals
 from binsync.engine.monitoring.pages import page
-from binsync.engine.runtime.lane_process import STOP_SECONDS, Event, Task, run_lane
+from binsync.engine.runtime.lane_process import STOP_SECONDS, Event, Leading, Task, run_lane
 from binsync.engine.runtime.startup import validate
+from binsync.model.lane_id import LaneId
 
 __all__ = ["Event", "Supervisor", "Task"]
 
@@ -38,11 +39,11 @@ class Supervisor:
         self.task, self.show = task, show
         self.healths = {lane: LaneHealth() for lane in task.lanes}
         self.endpoint = listener and Endpoint(listener, functools.partial(page, task.config.name, self.healths))
-        self.stuck: set[str] = set()
-        self.running: dict[Connection, tuple[str, BaseProcess]] = {}
-        self.restarts: dict[str, float] = {}
-        self.failures: dict[str, int] = {}
-        self.crashes: Counter[str] = Counter()
+        self.stuck: set[LaneId] = set()
+        self.running: dict[Connection, tuple[LaneId, BaseProcess]] = {}
+        self.restarts: dict[LaneId, float] = {}
+        self.failures: dict[LaneId, int] = {}
+        self.crashes: Counter[LaneId] = Counter()
         self.stop_at: float | None = None
 
     def run(self) -> int:
@@ -76,7 +77,7 @@ class Supervisor:
             self.stuck = {lane for lane, health in self.healths.items() if health.is_stuck(now)}
             for lane in self.stuck - known:
                 cause = f"process {self.healths[lane].pid} makes no progress, and waits for no server"
-                self.show({"lane": lane, "level": "error", "event": "stuck", "cause": cause})
+                self.show({"lane": lane.name, "level": "error", "event": "stuck", "cause": cause})
 
     def _stop(self, *signalled: object) -> None:
         self.stop_at = self.stop_at or time.monotonic()
@@ -86,12 +87,12 @@ class Supervisor:
             else:
                 process.terminate()
 
-    def _start(self, lane: str) -> None:
+    def _start(self, lane: LaneId) -> None:
         del self.restarts[lane]
         # Forking spares each lane the imports. This process has no threads, and no connection to a server.
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=self._become_lane, args=(lane, theirs, os.getpid()), name=lane)
+        process = context.Process(target=self._become_lane, args=(lane, theirs, os.getpid()), name=lane.name)
         process.start()
         theirs.close()
         self.running[ours] = lane, process
@@ -99,7 +100,7 @@ class Supervisor:
             pid=process.pid, heard_at=time.monotonic(), starts=self.healths[lane].starts + 1
         )
 
-    def _become_lane(self, lane: str, pipe: Connection, parent: int) -> None:
+    def _become_lane(self, lane: LaneId, pipe: Connection, parent: int) -> None:
         if self.endpoint:
             self.endpoint.close()
         run_lane(self.task, lane, pipe, parent)
@@ -116,20 +117,22 @@ class Supervisor:
             return
         if isinstance(event, Vitals):
             self.healths[lane].vitals, self.healths[lane].heard_at = event, time.monotonic()
-            return
-        if event["event"] == "following":
+        elif isinstance(event, Leading):
             self.failures.pop(lane, None)
-        self.show({"lane": lane, **event})
+        else:
+            self.show({"lane": lane.name, **event})
 
-    def _ended(self, lane: str, status: int) -> None:
+    def _ended(self, lane: LaneId, status: int) -> None:
         """A lane that gave up is tried again for as long as another still runs."""
         self.crashes[lane] += status < 0
         if self.task.once and self.crashes[lane] >= CRASHES:
-            self.show({"lane": lane, "level": "error", "event": "stopped", "cause": f"it was killed {CRASHES} times"})
+            self.show(
+                {"lane": lane.name, "level": "error", "event": "stopped", "cause": f"it was killed {CRASHES} times"}
+            )
             status = 1
         if status > 0:
             self.failures[lane] = status
         if status < 0 and not self.stop_at:
-            self.show({"lane": lane, "level": "error", "event": "killed; starting it again", "signal": -status})
+            self.show({"lane": lane.name, "level": "error", "event": "killed; starting it again", "signal": -status})
         if status < 0 or not self.task.once:
             self.restarts[lane] = time.monotonic() + (RESTART_SECONDS if status > 0 else CRASH_RESTART_SECONDS)

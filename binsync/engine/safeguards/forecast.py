@@ -160,6 +160,4 @@ def is_redone(plan: Plan, checkpoint: Checkpoint | None, rule: str) -> bool:
 
 
 def place_of(binding: Binding, output: int) -> str:
-    each = binding.documents[output]
-    kind = each.form.kind if each.form else "string"
-    return f"the index `{each.target}`" if each.target else f"the keys `{each.config.model_dump()[kind]}`"
+    return f"the {binding.documents[output].config.label}"

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
-from binsync.config.lanes import shard_of, source_of, source_path
+from binsync.config.lanes import source_of, source_path
 from binsync.config.model import Config
 from binsync.config.tables import fits
-from binsync.engine.plan.fingerprints import definitions, digest
+from binsync.engine.plan.fingerprints import definitions
 from binsync.engine.plan.ownership import footprint, rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Problem
 from binsync.model.checkpoint import Checkpoint, Lease, Origin, RuleState
+from binsync.model.digests import digest
+from binsync.model.lane_id import LaneId
 
 
 class Move(NamedTuple):
@@ -17,11 +19,11 @@ class Move(NamedTuple):
     rules: set[str]
 
 
-def addresses(config: Config, lane: str) -> list[str]:
+def addresses(config: Config, lane: LaneId) -> list[str]:
     return [f"{each.host}:{each.port}" for each in source_of(config, lane).addresses]
 
 
-def rules_digest(config: Config, lane: str) -> str:
+def rules_digest(config: Config, lane: LaneId) -> str:
     return digest(sorted(definitions(config, lane).items()))
 
 
@@ -55,7 +57,7 @@ def move(plan: Plan, checkpoint: Checkpoint) -> Move | None:
 
 def refused_move(plan: Plan, cause: str, command: str) -> Problem:
     return Problem(
-        plan.config.where(*source_path(shard_of(plan.lane))),
+        plan.config.where(*source_path(plan.lane.shard)),
         f"`{plan.lane}` was filled {cause}",
         f"correct the config, or give it sinks of its own; to replace that data with this source's, run `{command}`",
     )

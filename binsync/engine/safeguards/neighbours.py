@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator, Mapping
 
-from binsync.config.lanes import sink_of
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.engine.runtime.lease import is_alive
 from binsync.engine.safeguards.identity import templates
 from binsync.errors import Problem
 from binsync.model.checkpoint import Checkpoint, RuleState
+from binsync.model.lane_id import LaneId
 from binsync.model.overlaps import overlapping
 from binsync.sinks.keystore import KeyStore
 from binsync.sinks.protocol import Sink
@@ -27,7 +27,7 @@ def overlap_problems(plan: Plan, sink: Sink, known: Checkpoint | None, adopted: 
     if not ours:
         return
     for (deployment, lane), record in sink.neighbours().items():
-        if (deployment, sink_of(lane)) == (plan.config.name, sink_of(plan.lane)) or not record.checkpoint:
+        if (deployment, LaneId.parse(lane).sink) == (plan.config.name, plan.lane.sink) or not record.checkpoint:
             continue
         is_running = bool(record.lease and not record.lease.released and is_alive(record.lease))
         theirs = {name: rule for name, rule in record.checkpoint.rules.items() if rule.definition}

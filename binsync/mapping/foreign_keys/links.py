@@ -7,7 +7,7 @@ of our own, which writes only the keys to a hidden index.
 
 from collections.abc import Mapping, Sequence
 
-from binsync.config.model import IndexOutput
+from binsync.config.sections import Output
 from binsync.errors import Unfit
 from binsync.mapping.binding import Binding, BoundTemplate, Documents
 from binsync.mapping.expressions import compile_field
@@ -17,7 +17,6 @@ from binsync.model.collation import Dialect
 from binsync.model.schema import Table, TableName
 
 RULE_PREFIX = "binsync links of "
-SETTINGS = {"hidden": True, "auto_expand_replicas": "0-1"}
 
 
 def links_of(
@@ -58,11 +57,10 @@ def link_rule(table: TableName) -> str:
     return f"{RULE_PREFIX}{table}"
 
 
-def link_binding(table: Table, index: str, dialect: Dialect) -> Binding:
+def link_binding(table: Table, output: Output, dialect: Dialect) -> Binding:
     values = tuple(compile_field(name, table, dialect) for name in table.key)
     address = BoundTemplate((f"{table.name}:", *[":"] * (len(values) - 1), ""), values, "", escaped=True)
-    output = IndexOutput.model_construct(sink="", index=index, id="key", settings=SETTINGS)
-    return Binding(link_rule(table.name), table, False, documents=[Documents(index, address, None, output)])
+    return Binding(link_rule(table.name), table, False, documents=[Documents(output.target, address, None, output)])
 
 
 def is_searchable(tables: Sequence[TableName], links: Mapping[TableName, Links | None]) -> bool:

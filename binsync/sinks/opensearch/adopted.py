@@ -4,8 +4,7 @@ That is no reason to replace it, which would delete it. It maps them as doubles 
 """
 
 from binsync.sinks.opensearch.client import Json
-
-EXACT = "binsync_number"  # As in mapping/exact_numbers.py.
+from binsync.sinks.opensearch.exact_numbers import EXACT
 
 
 def with_plain_numbers(definition: Json) -> Json:

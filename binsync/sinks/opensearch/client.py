@@ -9,10 +9,10 @@ from urllib.parse import quote
 import opensearchpy
 import orjson
 
-from binsync.config.urls import search_address
 from binsync.errors import Outage
 from binsync.net.redaction import basic_token, masked
 from binsync.net.tls import UnusableFile, tls_context, tls_fault
+from binsync.sinks.opensearch.address import search_address
 from binsync.sinks.opensearch.signing import NoCredentials, Signer
 
 REQUEST_TIMEOUT = 60

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from binsync.config.lanes import shard_of
 from binsync.model.batch import Address, Batch, Writes
 from binsync.model.checkpoint import Checkpoint, DeadLetter, IndexState, Reconcile
+from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
 from binsync.sinks.opensearch import probes, reconciling
 from binsync.sinks.opensearch.aliases import aliases_of
@@ -28,12 +28,12 @@ class OpenSearch:
     batch_entries = 4000
     linger_seconds = 0.5  # A document is dear, so it pays to wait for its next change; searches lag by 1 s anyway.
 
-    def __init__(self, url: str, deployment: str, lane: str, shards: Iterable[str] = ()) -> None:
+    def __init__(self, url: str, deployment: str, lane: LaneId, shards: Iterable[str] = ()) -> None:
         self.client = Client(url)
         self.name = self.client.name
         self.deployment = deployment
-        self.state = SearchState(self.client, deployment, lane)
-        self.naming = Naming(shard_of(lane), shards)
+        self.state = SearchState(self.client, deployment, lane.name)
+        self.naming = Naming(lane.shard, shards)
         self.indices = Indices(self.client, self.state.lane, self.naming, self.state.aliases)
         self.current: dict[str, IndexState] = {}  # The checkpoint's own; it changes only while no batch is in flight.
         self.outgrown: set[str] = set()  # Live indices that have rejected a document while their successor is built.

@@ -9,11 +9,11 @@ from typing import Any
 import hiredis
 import redis
 
-from binsync.config.urls import Node, redis_address
 from binsync.errors import Outage
 from binsync.net.redaction import masked
 from binsync.net.tls import tls_fault
 from binsync.sinks.protocol import StateChanged
+from binsync.sinks.redis.address import Node, redis_address
 from binsync.sinks.redis.connections import connection_pool
 from binsync.sinks.redis.sentinels import REFUSALS, Sentinels
 

@@ -8,9 +8,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from binsync.config.urls import Node, RedisAddress
 from binsync.net.addresses import Tls
 from binsync.net.tls import tls_context
+from binsync.sinks.redis.address import Node, RedisAddress
 
 
 class TlsConnection(redis.SSLConnection):

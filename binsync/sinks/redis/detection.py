@@ -2,8 +2,8 @@
 
 import contextlib
 
-from binsync.config.urls import RedisAddress, redis_address
 from binsync.errors import Outage
+from binsync.sinks.redis.address import RedisAddress, redis_address
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.cluster.sink import RedisCluster
 from binsync.sinks.redis.cluster.topology import known_nodes

@@ -9,8 +9,8 @@ from typing import Any
 
 from binsync.errors import BinsyncError, Outage
 from binsync.model.checkpoint import Checkpoint, Lease
+from binsync.model.exact_json import members
 from binsync.model.forms import decoded
-from binsync.sinks.contents import members
 from binsync.sinks.keystore import KeyKind
 from binsync.sinks.protocol import OwnedKeys, Record
 from binsync.sinks.redis import keyspace, structures

@@ -6,9 +6,9 @@ from typing import Any
 
 import redis
 
-from binsync.config.urls import Node, RedisAddress
 from binsync.errors import Outage
 from binsync.net.tls import tls_fault
+from binsync.sinks.redis.address import Node, RedisAddress
 from binsync.sinks.redis.connections import connection_pool
 
 TIMEOUT = 1

@@ -17,6 +17,7 @@ from binsync.engine.pipeline.writer import WRITER
 from binsync.mapping.transform import Transform
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Lease
+from binsync.model.lane_id import LaneId
 from binsync.sandbox.server import HOST
 from binsync.sinks.opensearch.client import REQUEST_TIMEOUT
 from binsync.source.server.session import QUERY_TIMEOUT, Session
@@ -62,7 +63,7 @@ def test_healthz_fails_for_a_stopped_lane_and_a_hung_transform_but_not_for_a_sil
         run.await_page("/healthz", 503, "frozen: stuck\nhung: stuck\nidle: following\nsilent: waiting")
         eventually(lambda: {event["lane"] for event in agent.events("stuck")} == {"frozen", "hung"})
         os.kill(frozen, signal.SIGCONT)
-        eventually(lambda: lane_status(load(agent.file), "hung").state == "stuck")
+        eventually(lambda: lane_status(load(agent.file), LaneId("hung")).state == "stuck")
         run.await_value("stuck", 0, lane="frozen")
         assert run.value("stuck", lane="hung") == 1 and run.value("ready", lane="hung") == 0
 
@@ -100,8 +101,8 @@ def test_a_call_to_a_server_is_stuck_only_once_it_outlasts_every_timeout(db):
 def test_a_silent_lane_reports_neither_its_last_lag_nor_the_lead():
     vitals, now = Vitals("following", reaches_source=True, lag=Lag(0, 0)), time.monotonic()
     healths = {
-        "heard": LaneHealth(vitals, os.getpid(), now),
-        "silent": LaneHealth(vitals, os.getpid(), now - STUCK_SECONDS - 1),
+        LaneId("heard"): LaneHealth(vitals, os.getpid(), now),
+        LaneId("silent"): LaneHealth(vitals, os.getpid(), now - STUCK_SECONDS - 1),
     }
     text = page("shop", healths, "/metrics")[1].decode()
     samples = dict(line.replace('deployment="shop",', "").rsplit(" ", 1) for line in text.splitlines())

@@ -9,6 +9,7 @@ from binsync.admin.status import Observer
 from binsync.config.loading import load
 from binsync.engine.monitoring.lag import LagProbe
 from binsync.model.checkpoint import Checkpoint, Lease, Position
+from binsync.model.lane_id import LaneId
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.server import HOST
 from binsync.source.server.server import Server
@@ -79,7 +80,7 @@ def test_lag_is_the_age_of_the_oldest_pending_write_on_machines_whose_clocks_dif
         (lane,) = agent.json("status")["lanes"]
         assert (lane["state"], lane["lag_seconds"], lane["warning"]) == ("following", 0, "")
 
-        with contextlib.closing(Observer(load(agent.file), "cache")) as watcher:
+        with contextlib.closing(Observer(load(agent.file), LaneId("cache"))) as watcher:
             assert watcher.look().state == "following"
             sink.cut()
             began = time.monotonic()

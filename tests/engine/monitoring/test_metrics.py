@@ -9,6 +9,7 @@ import pytest
 
 from binsync.admin.status import lane_status
 from binsync.config.loading import load
+from binsync.model.lane_id import LaneId
 from tests.engine.monitoring.probes import Probed
 from tests.faults import eventually
 from tests.scenes import STRING, fill, rule
@@ -48,7 +49,9 @@ def test_a_scrape_counts_each_rule_and_has_all_that_the_alerts_the_dashboard_and
     db.sql("UPDATE t SET v = 'SECRET' WHERE id <= 3")
     run.await_value("rule_rows_total", 3, rule="t")
     run.await_value("writes_total", 10)
-    status = eventually(lambda: (now := lane_status(load(agent.file), "cache")).rules[0].rows_per_second and now)
+    status = eventually(
+        lambda: (now := lane_status(load(agent.file), LaneId("cache"))).rules[0].rows_per_second and now
+    )
     assert [(each.rule, each.dead_letters) for each in status.rules] == [("t", 0), ("u", 1)]
     run.await_value("rule_dead_letters", 1, rule="u")
     assert run.value("rule_rows_total", rule="u") == run.value("rule_dead_letters", rule="t") == 0

@@ -2,6 +2,7 @@ import pytest
 
 from binsync.admin.status import lane_status
 from binsync.config.loading import load
+from binsync.model.lane_id import LaneId
 from tests.faults import Proxy, SearchProxy, eventually
 from tests.scenes import INDEX, STRING, assert_index_is_right, assert_keys_are_right, await_warning, fill, rule
 
@@ -14,7 +15,7 @@ def change(db, text):
 
 def await_status(agent, lane, words):
     def says_so():
-        status = lane_status(load(agent.file), lane)
+        status = lane_status(load(agent.file), LaneId(lane))
         assert words in status.waiting_for and status.state in ("waiting", "unreachable") and not status.dead_letters
         return True
 
@@ -75,7 +76,7 @@ def test_errors_that_hit_every_document_are_outages_which_status_names(db, agent
                 end()
                 agent.wait()
                 assert_index_is_right(db, opensearch)
-            assert lane_status(load(agent.file), "search").state == "following"
+            assert lane_status(load(agent.file), LaneId("search")).state == "following"
     assert len(agent.events("reconciling")) == 1 and "SECRET" not in agent.log
 
 

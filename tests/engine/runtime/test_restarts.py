@@ -8,6 +8,7 @@ import pytest
 from binsync.admin.status import lane_status
 from binsync.config.loading import load
 from binsync.engine.runtime.lease import has_ended
+from binsync.model.lane_id import LaneId
 from binsync.sandbox import RedisServer
 from tests.agent import TIMEOUT, documents, keys, kill, rows_read
 from tests.engine.oracle import through
@@ -37,7 +38,7 @@ def test_a_killed_backfill_goes_on_where_it_was(db, agent, output, request):
     config = load(agent.configure(rules).file)
 
     def copied():
-        backfill = lane_status(config, output["sink"]).backfill
+        backfill = lane_status(config, LaneId(output["sink"])).backfill
         return backfill.rows if backfill else 0
 
     def hold(block):
@@ -52,7 +53,9 @@ def test_a_killed_backfill_goes_on_where_it_was(db, agent, output, request):
         eventually(lambda: copied() >= 3000, TIMEOUT)
         kill(process)
         killed.set()
-    eventually(lambda: lane_status(config, output["sink"]).state == "stopped", 10)  # Sooner than a lease grows old.
+    eventually(
+        lambda: lane_status(config, LaneId(output["sink"])).state == "stopped", 10
+    )  # Sooner than a lease grows old.
     done = copied()
     db.sql(f"UPDATE t SET v = 'second' WHERE id IN (1, {total}); DELETE FROM t WHERE id IN (2, {total - 1})")
     before = rows_read(db)

@@ -114,7 +114,7 @@ def test_a_shard_that_is_down_holds_no_other_back(agent, shards, opensearch, red
         shards["B"].sql("INSERT INTO t VALUES (3, 'meanwhile')")
         agent.call("wait", "--lane", "B")
         assert_right({"B": shards["B"]}, opensearch, redis_server)
-        with scaled(agent, "binsync.cli.waiting.GRACE_SECONDS", 20):  # For its one look at each lane.
+        with scaled(agent, "binsync.admin.wait_command.GRACE_SECONDS", 20):  # For its one look at each lane.
             assert "a/cache" in agent.call("wait", "--timeout", "0", status=1).stderr
         proxy.heal()
         Freshness(agent.file).wait("cache", timeout=60)

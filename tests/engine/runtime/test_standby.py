@@ -10,6 +10,7 @@ from binsync.engine.runtime import lane
 from binsync.engine.runtime.lease import Candidate
 from binsync.errors import BinsyncError
 from binsync.model.checkpoint import Lease
+from binsync.model.lane_id import LaneId
 from binsync.sinks.protocol import Record
 from tests.agent import kill
 from tests.engine.oracle import scaled
@@ -85,4 +86,4 @@ def test_commands_leave_the_work_to_a_running_agent(db, agent, redis_server, mon
         monkeypatch.setattr(lane, "OTHER_RULES_SECONDS", 0)
         edited = load(agent.configure(rules | {"t": rule(STRING, where="id = 1")}).file)
         with pytest.raises(BinsyncError, match="the running agent has other rules"):
-            lane.Lane(edited, "cache", threading.Event(), True, None).run()
+            lane.Lane(edited, LaneId("cache"), threading.Event(), True, None).run()

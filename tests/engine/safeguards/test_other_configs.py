@@ -6,6 +6,7 @@ import pytest
 
 from binsync.config.loading import load
 from binsync.engine.runtime import lane
+from binsync.model.lane_id import LaneId
 from binsync.sandbox import MysqlServer
 from tests.agent import documents, keys
 from tests.chaos.stage import Copy
@@ -117,7 +118,7 @@ def test_a_standby_whose_rules_nobody_runs_stops_being_ready(db, agent, redis_se
     new = neighbour(agent, "shop").configure({"t": rule(STRING, PAGES)})
     monkeypatch.setattr(lane, "ROLLOUT_SECONDS", 0.5)
     with agent.configure({"t": rule(STRING)}).running():
-        standby = lane.Lane(load(new.file), "cache", threading.Event(), False, None)
+        standby = lane.Lane(load(new.file), LaneId("cache"), threading.Event(), False, None)
         thread = in_background(standby.run)
         eventually(lambda: standby.activity.is_waiting and standby.activity.role == "standby")
         standby.stop.set()

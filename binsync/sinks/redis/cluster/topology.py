@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from binsync.config.urls import Node, redis_address
 from binsync.errors import Outage
+from binsync.sinks.redis.address import Node, redis_address
 from binsync.sinks.redis.client import Client, Redirected
 
 SLOTS = 16384

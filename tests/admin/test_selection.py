@@ -2,7 +2,7 @@
 
 import pytest
 
-from binsync.cli.selection import lanes_of_rule
+from binsync.admin.selection import lanes_of_rule
 from binsync.config.loading import load
 from binsync.errors import ConfigError
 

@@ -1,18 +1,19 @@
-"""`wait`: until the lanes have caught up, or can't be expected to."""
+"""`wait` as a command: it also ends where a server is silent, or where the agent runs other rules."""
 
 import contextlib
 import threading
 from multiprocessing.pool import AsyncResult, ThreadPool
 
 from binsync.admin import waiting
+from binsync.admin.selection import chosen_lanes
 from binsync.admin.status import activity
-from binsync.cli.selection import chosen_lanes
 from binsync.config.lanes import by_shard, lane_rules
 from binsync.config.model import Config, has_documents
 from binsync.engine.runtime.catch_up import Goal
 from binsync.engine.runtime.lane import OTHER_RULES_SECONDS
 from binsync.errors import BinsyncError, ConfigError, Outage, Problem, Unfit
 from binsync.mapping.transform import load_transform
+from binsync.model.lane_id import LaneId
 from binsync.sinks.registry import open_sink
 from binsync.source.server.gtid import GtidSet
 
@@ -40,20 +41,20 @@ def wait(config: Config, asked: list[str] | None, gtids: str | None, timeout: fl
         outcome.get()
 
 
-def require_transforms(config: Config, lanes: list[str]) -> None:
+def require_transforms(config: Config, lanes: list[LaneId]) -> None:
     """Their source is part of the rules, so without it no agent would ever seem to run this config."""
     for lane in lanes:
         for name, rule in lane_rules(config, lane).items():
-            if rule.transform and has_documents(rule, lane):
+            if rule.transform and has_documents(rule, lane.name):
                 try:
                     load_transform(rule.transform, config.folder)
                 except Unfit as error:
                     raise ConfigError([Problem(config.where("rules", name, "transform"), str(error))]) from None
 
 
-def watch_rules(config: Config, lanes: list[str], outcome: "AsyncResult[None]") -> None:
+def watch_rules(config: Config, lanes: list[LaneId], outcome: "AsyncResult[None]") -> None:
     """Until the outcome is ready. An agent that is starting has the old rules for a moment, so it takes two looks."""
-    suspects: set[str] = set()
+    suspects: set[LaneId] = set()
     while True:
         outcome.wait(OTHER_RULES_SECONDS / 2)
         if outcome.ready():
@@ -63,7 +64,7 @@ def watch_rules(config: Config, lanes: list[str], outcome: "AsyncResult[None]") 
             raise BinsyncError("the running agent has other rules or transforms than this config; restart it")
 
 
-def runs_other_rules(config: Config, lane: str) -> bool:
+def runs_other_rules(config: Config, lane: LaneId) -> bool:
     with contextlib.suppress(Outage), contextlib.closing(open_sink(config, lane)) as sink:
         record = sink.state.load()
         if record.checkpoint and record.lease and activity(record.checkpoint, record.lease)[0] != "stopped":

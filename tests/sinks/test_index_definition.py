@@ -1,9 +1,9 @@
 import pytest
 
-from binsync.mapping.exact_numbers import FRACTION, WHOLE
 from binsync.mapping.fields import Misfit
-from binsync.mapping.index_definition import DEPTH, FRESH, define_index
 from binsync.model.schema import Column, Kind
+from binsync.sinks.opensearch.exact_numbers import FRACTION, WHOLE
+from binsync.sinks.opensearch.index_definition import DEPTH, FRESH, define_index
 from tests.mapping.bound import bind, number, table, text
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from binsync.config.model import IndexOutput
-from binsync.mapping import exact_numbers
 from binsync.mapping.binding import Binding
 from binsync.mapping.expressions import Expression
 from binsync.mapping.fields import Misfit
 from binsync.mapping.joins.tree import Join
 from binsync.model.batch import STAMP
 from binsync.model.schema import Column, Kind
+from binsync.sinks.opensearch import exact_numbers
+from binsync.sinks.opensearch.config import IndexOutput
 
 Json = dict[str, Any]
 

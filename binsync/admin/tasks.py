@@ -1,0 +1,51 @@
+"""`resync`, `reindex` and `dlq retry`: which lanes each one asks for what. A supervisor then runs the task."""
+
+import contextlib
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from binsync.admin import reindexing
+from binsync.config.lanes import serves
+from binsync.config.model import Config
+from binsync.engine.runtime.lane_process import Task
+from binsync.errors import BinsyncError, ConfigError, Problem
+from binsync.model.checkpoint import Request
+from binsync.model.lane_id import LaneId
+from binsync.sinks.registry import open_sink
+
+
+def asking(config: Config, lanes: Sequence[LaneId], **request: Any) -> Task:
+    return Task(config, lanes, once=True, request=Request(id=secrets.token_hex(8), **request))
+
+
+def resync(
+    config: Config, lanes: Sequence[LaneId], rules: Sequence[str], adopt: bool = False, allow_deletes: bool = False
+) -> Task:
+    """No rules stand for all."""
+    return asking(config, lanes, action="resync", rules=rules, adopt=adopt, allow_deletes=allow_deletes)
+
+
+def retry(config: Config, lanes: Sequence[LaneId]) -> Task:
+    return asking(config, lanes, action="retry")
+
+
+def reindex(config: Config, lanes: Sequence[LaneId], rule: str, rollback: bool) -> Task:
+    outputs = config.rules[rule].to
+    places = [(lane, each.target) for lane in lanes for each in outputs if each.target and serves(lane, each)]
+    if not (states := [state for place in places for state in index_states(config, *place, rollback)]):
+        cause = f"rule `{rule}` writes to no index"
+        raise ConfigError([Problem(config.where("rules", rule), cause, f"use `binsync resync {rule}`")])
+    lanes = reindexing.lanes_due(states, rollback)
+    if reindexing.is_under_way(states, rollback):
+        return Task(config, lanes, once=True)
+    return asking(config, lanes, action="rollback" if rollback else "reindex", rules=[rule])
+
+
+def index_states(config: Config, lane: LaneId, index: str, rollback: bool) -> reindexing.States:
+    """None at all if the sink can't reindex."""
+    with contextlib.closing(open_sink(config, lane)) as sink:
+        checkpoint = sink.state.load().checkpoint
+        if rollback and not (checkpoint and sink.can_roll_back(checkpoint, index)):
+            raise BinsyncError(f"{lane}: there is no previous index of `{index}` to go back to")
+    return [(lane, checkpoint.indices.get(index) if checkpoint else None)]

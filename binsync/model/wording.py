@@ -1,0 +1,15 @@
+"""Numbers in messages."""
+
+UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def duration(seconds: float) -> str:
+    for unit, size in UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{round(seconds, 1):g} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def counted(count: float, noun: str, is_exact: bool = True) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{'about ' * (not is_exact)}{round(count):,} {noun if round(count) == 1 else plural}"

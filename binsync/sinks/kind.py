@@ -1,0 +1,39 @@
+"""A kind of sink: the one class that an entry point in the group `binsync.sinks` names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from binsync.config.kinds import SinkConfig
+from binsync.config.model import Config
+from binsync.config.sections import Output
+from binsync.mapping.binding import Binder, Binding
+from binsync.model.lane_id import LaneId
+from binsync.model.schema import Column
+from binsync.sinks.protocol import Sink
+
+
+class SinkKind(SinkConfig, ABC):
+    """Set `section` and `outputs`, and write `open`. Every command imports it, so import a client only in there."""
+
+    binder: type[Binder] = Binder
+
+    @abstractmethod
+    def open(self, config: Config, lane: LaneId) -> Sink:
+        """May raise Outage."""
+
+    def definition(self, target: str, bindings: Sequence[Binding]) -> dict[str, Any]:
+        """What the writer needs in order to make the target. A Misfit's path starts with the rule's name."""
+        return {}
+
+    def field_type(self, column: Column) -> str:
+        """A field's type in the sink. When it changes, the rule is copied again."""
+        return ""
+
+    def links_output(self, deployment: str, lane: LaneId) -> Output | None:
+        """Where to keep the keys of tables that a cascade passes through, if the writer `FindsReferrers`."""
+        return None
+
+    def shown(self, address: str, body: bytes) -> bytes:
+        """A write's body, as `Contents.read` would give it."""
+        return body

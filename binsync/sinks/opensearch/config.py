@@ -1,0 +1,75 @@
+"""What a config may say of an OpenSearch sink, and of its output."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from binsync.config import names
+from binsync.config.faults import Fault, shown
+from binsync.config.sections import DocumentOutput, Faults, SinkSection, Template
+from binsync.sinks.opensearch.address import search_login_url, search_url
+
+MAX_INDEX_BYTES = 255 - 20  # OpenSearch's limit, less room for the suffix of the index behind the alias.
+
+
+def index_name(name: str) -> str:
+    def fault(reason: str, fix: str) -> Fault:
+        return Fault(f"{shown(name)} can't name an index: {reason}", fix)
+
+    if "{" in names.filled(name) or "}" in name:
+        raise fault("`index` is not a template", "give one fixed name")
+    if re.search(r'[\\/*?"<>| ,#:]', name) or not name.isprintable():
+        raise fault("OpenSearch forbids one of its characters", 'leave out spaces and \\ / * ? " < > | , # :')
+    if name != name.lower():
+        raise fault("OpenSearch allows no capitals", f"write {shown(name.lower())}")
+    if name[0] in "_-+.":
+        raise fault(f"OpenSearch reserves names that start with `{name[0]}`", "start with a letter or a digit")
+    if name.startswith("binsync-"):
+        raise fault("binsync keeps its own state under `binsync-`", "start with something else")
+    if len(name.encode()) > MAX_INDEX_BYTES:
+        raise fault("it is too long", f"use at most {MAX_INDEX_BYTES} bytes")
+    return name
+
+
+class SearchSink(SinkSection):
+    opensearch: Annotated[str, AfterValidator(search_url)] = Field(
+        repr=False, description="http://HOST:9200 or https://HOST:9200, with any user and password."
+    )
+    password: str | None = Field(
+        default=None, repr=False, description="The password of the URL's user, such as ${OPENSEARCH_PASSWORD}."
+    )
+
+    def login_url(self) -> str:
+        return search_login_url(self.opensearch, self.password)
+
+    def model_post_init(self, _: Any, /) -> None:
+        self.login_url()  # Raises if the password doesn't go with the URL.
+
+
+class IndexOutput(DocumentOutput):
+    naming_keys = frozenset({"id", "routing"})
+    json_keys = frozenset({"settings", "mappings"})
+
+    index: Annotated[str, AfterValidator(index_name)] = Field(
+        description="The name to search under. Each row gives one document."
+    )
+    routing: Template | None = Field(default=None, description="A template for the document's routing value.")
+    settings: dict[str, Any] = Field(default={}, description="Settings of the index, as OpenSearch takes them.")
+    mappings: dict[str, Any] = Field(
+        default={}, description="Merged over the mappings that are derived from the fields' types."
+    )
+
+    @property
+    def target(self) -> str:
+        return self.index
+
+    @property
+    def label(self) -> str:
+        return f"index `{self.index}`"
+
+    def faults(self, is_shared: bool, longest_shard: str) -> Faults:
+        yield from super().faults(is_shared, longest_shard)
+        if len((self.index + longest_shard).encode()) > MAX_INDEX_BYTES:
+            fix = f"use at most {MAX_INDEX_BYTES} bytes for the two"
+            yield ("index",), Fault("the names of the index and of a shard are too long together", fix)

@@ -1,0 +1,49 @@
+"""OpenSearch, as its entry point gives it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from binsync.config.model import Config
+from binsync.config.sections import DocumentOutput, Output
+from binsync.mapping.binding import Binder, Binding, BoundTemplate
+from binsync.mapping.fields import located
+from binsync.model.digests import digest
+from binsync.model.lane_id import LaneId
+from binsync.model.schema import Column
+from binsync.sinks.kind import SinkKind
+from binsync.sinks.opensearch.config import IndexOutput, SearchSink
+from binsync.sinks.opensearch.index_definition import define_index, shape_type
+from binsync.sinks.protocol import Sink
+
+LINKS_SETTINGS = {"hidden": True, "auto_expand_replicas": "0-1"}
+
+
+class SearchBinder(Binder):
+    def routing(self, number: int, output: DocumentOutput) -> BoundTemplate | None:
+        assert isinstance(output, IndexOutput)
+        with located("to", number, "routing"):
+            return self.template(output.routing) if output.routing else None
+
+
+class SearchKind(SinkKind):
+    section = SearchSink
+    outputs: Mapping[str, type[Output]] = {"index": IndexOutput}
+    binder = SearchBinder
+    keeps_state = True
+
+    def open(self, config: Config, lane: LaneId) -> Sink:
+        from binsync.sinks.opensearch.sink import OpenSearch
+
+        section = config.sinks[lane.sink]
+        assert isinstance(section, SearchSink)
+        return OpenSearch(section.login_url(), config.name, lane, config.source.shards)
+
+    def definition(self, target: str, bindings: Sequence[Binding]) -> dict[str, Any]:
+        return define_index(target, bindings)
+
+    def field_type(self, column: Column) -> str:
+        return shape_type(column)
+
+    def links_output(self, deployment: str, lane: LaneId) -> Output:
+        index = f"binsync-{deployment.lower()}-links-{digest(deployment, lane.name)[:8]}"
+        return IndexOutput.model_construct(sink="", index=index, id="key", settings=LINKS_SETTINGS)
