@@ -17,8 +17,8 @@ from bench.report import Result, Usage, progress
 from bench.rig import Rig
 from bench.workload import DATABASE, LISTINGS, SAMPLES
 from binsync.config.loading import load
+from binsync.engine.sink import open_sink
 from binsync.model.lane_id import LaneId
-from binsync.sinks.registry import open_sink
 
 OUTPUTS = ("mirror", "index")
 LANES = {"Redis lane": "redis", "OpenSearch lane": "opensearch"}

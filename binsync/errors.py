@@ -1,9 +1,13 @@
 """Every failure that a user may see, by what is done about it. Messages hold no secret and no row value."""
 
 import os
+import struct
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+# What code raises on bytes or values that aren't of the expected form.
+MALFORMED = (LookupError, ValueError, OverflowError, RecursionError, struct.error)
 
 
 class BinsyncError(Exception):
@@ -61,3 +65,11 @@ def describe_bug(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)[-4:]
     place = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(frames))
     return f"a bug in binsync ({type(error).__name__} at {place})"
+
+
+def outage_problem(where: str, error: Outage) -> Problem:
+    login, reach = (
+        "check the user, the password and the user's rights, and the URL's TLS parameters",
+        "correct the URL, or start the server",
+    )
+    return Problem(where, str(error), login if error.is_misconfigured else reach)

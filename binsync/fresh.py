@@ -8,7 +8,8 @@ from binsync.config.lanes import all_lanes, by_shard, named
 from binsync.config.loading import load
 from binsync.errors import BinsyncError
 from binsync.model.schema import suggestion
-from binsync.source.server.gtid import GtidSet
+from binsync.source.protocol import Offset, Source
+from binsync.source.registry import open_source
 
 
 class NotReached(BinsyncError):
@@ -33,19 +34,19 @@ class Freshness:
             raise ValueError(f"a GTID set belongs to one shard: name it, as in {lanes[0].name!r}")
         if not timeout >= 0:
             raise ValueError(f"timeout must be 0 or more seconds, not {timeout!r}")
-        wanted = None if gtids is None else transactions(gtids)
+        wanted = None if gtids is None else transactions(open_source(self._config, lanes[0].shard), gtids)
         try:
             waiting.wait(self._config, lanes, wanted, timeout)
         except BinsyncError as error:
             raise NotReached(str(error)) from None
 
 
-def transactions(gtids: str) -> GtidSet:
+def transactions(source: Source, gtids: str) -> Offset:
     fix = "give it as the server prints it, or None for all that is committed"
     try:
-        wanted = GtidSet.parse(gtids)
+        wanted = source.parse(gtids)
     except ValueError:
         raise ValueError(f"gtids is not a GTID set: {fix}") from None
-    if not wanted.spans:  # A driver that tracks no GTIDs reports "", and every sink has reached that.
+    if not wanted.encode():  # A driver that tracks no GTIDs reports "", and every sink has reached that.
         raise ValueError(f"gtids is empty: {fix}")
     return wanted

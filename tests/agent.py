@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from decimal import Decimal
 
 from ruamel.yaml import YAML
@@ -14,7 +15,11 @@ from ruamel.yaml import YAML
 from binsync.admin import waiting
 from binsync.config.lanes import all_lanes
 from binsync.config.loading import load
+from binsync.engine.monitoring.activity import Activity
+from binsync.engine.runtime.lane import Lane
+from binsync.engine.runtime.task import Task
 from binsync.model.lane_id import LaneId
+from binsync.source.registry import open_source
 from tests.faults import eventually
 
 TIMEOUT = 120
@@ -90,6 +95,11 @@ class Agent:
     def close(self):
         for process in self.processes:
             kill(process)
+
+
+def lane_in_process(config, sink, once=False):
+    lane = LaneId(sink)
+    return Lane(Task(config, [lane], once), lane, open_source(config, ""), threading.Event(), Activity(config.rules))
 
 
 def kill(process, number=signal.SIGKILL):

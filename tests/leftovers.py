@@ -4,7 +4,7 @@ import contextlib
 
 import pymysql
 
-from binsync.source.server.session import quote_name
+from binsync.model.schema import quote_name
 from tests.faults import eventually
 
 CLIENTS = """SELECT id FROM information_schema.processlist

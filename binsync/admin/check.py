@@ -1,6 +1,7 @@
 """`check` and `resync --dry-run`: what stands in the way of a start, and what a start would do. Both only read."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,26 +9,22 @@ from binsync.admin.outlook import Outlook
 from binsync.config.lanes import all_lanes, by_shard, source_path
 from binsync.config.model import Config
 from binsync.engine.jobs.requests import addressed, requests_for
-from binsync.engine.pipeline.replica_gate import examine_replicas
-from binsync.engine.plan.ownership import footprint
+from binsync.engine.plan.ownership import owned_keys
 from binsync.engine.plan.plan import Plan
 from binsync.engine.runtime import preflight
-from binsync.engine.runtime.lease import is_alive
-from binsync.engine.runtime.preflight import unanswered
+from binsync.engine.runtime.lease import is_leading
 from binsync.engine.safeguards.harms import harms
 from binsync.engine.safeguards.holds import eviction_problems
 from binsync.engine.safeguards.identity import is_other_deployment, leader
 from binsync.engine.safeguards.neighbours import overlap_problems
-from binsync.errors import Outage, Problem
+from binsync.engine.sink import Sink, open_sink
+from binsync.errors import Outage, Problem, outage_problem
 from binsync.model.checkpoint import Checkpoint, Request
 from binsync.model.lane_id import LaneId
-from binsync.model.schema import Table
-from binsync.sinks.protocol import Record, Sink
-from binsync.sinks.registry import open_sink
-from binsync.source.server import failover
-from binsync.source.server.preflight import server_problems
-from binsync.source.server.server import Server, most_advanced
-from binsync.source.server.session import quote_name
+from binsync.model.schema import Table, quote_name
+from binsync.sinks.state_store import Record
+from binsync.source.protocol import ChangeSource, Verdict
+from binsync.source.registry import open_source
 
 
 @dataclass
@@ -55,18 +52,11 @@ def check(config: Config, resync: Resync | None = None, lanes: Sequence[LaneId] 
 
 
 def check_shard(findings: Findings, config: Config, shard: str, lanes: Sequence[LaneId], resync: Resync | None) -> None:
-    servers = []
-    with contextlib.ExitStack() as stack:
-        for number, address in enumerate(config.source.history(shard).addresses):
-            try:
-                servers.append(stack.enter_context(contextlib.closing(Server(address))))
-                findings.problems += server_problems(servers[-1].session)
-            except Outage as error:
-                findings.problems.append(unanswered(config.where(*source_path(shard), "url", number), error))
-        server = most_advanced(servers) if servers else None
-        examine_replicas(config, shard, server, findings.problems, findings.warnings)
+    where = functools.partial(config.where, *source_path(shard))
+    source = open_source(config, shard).examine(where, findings.problems, findings.warnings)
+    with contextlib.closing(source) if source else contextlib.nullcontext():
         for lane in lanes:
-            plan = Plan(config, lane, server) if server else None
+            plan = Plan(config, lane, source) if source else None
             if plan:
                 findings.problems += plan.misfits.values()
                 findings.warnings += unindexed_joins(plan)
@@ -74,10 +64,10 @@ def check_shard(findings: Findings, config: Config, shard: str, lanes: Sequence[
             try:
                 with contextlib.closing(open_sink(config, lane)) as sink:
                     findings.problems += preflight.sink_problems(sink)
-                    if plan and server:
-                        check_lane(findings, plan, server, sink, resync)
+                    if plan:
+                        check_lane(findings, plan, sink, resync)
             except Outage as error:
-                findings.problems.append(unanswered(config.where("sinks", lane.sink), error))
+                findings.problems.append(outage_problem(config.where("sinks", lane.sink), error))
 
 
 def unindexed_joins(plan: Plan) -> list[Problem]:
@@ -105,34 +95,34 @@ def index_parts(table: Table, columns: tuple[str, ...]) -> str:
     return ", ".join(quote_name(name) + "(60)" * long for name, long in zip(columns, is_long, strict=True))
 
 
-def check_lane(findings: Findings, plan: Plan, server: Server, sink: Sink, resync: Resync | None) -> None:
-    record = sink.state.load()
+def check_lane(findings: Findings, plan: Plan, sink: Sink, resync: Resync | None) -> None:
+    record = sink.load()
     checkpoint, requests = record.checkpoint, requests_for(plan, sink)
     if checkpoint and any(rule.spelled_by_table for rule in checkpoint.rules.values()):
-        plan = Plan(plan.config, plan.lane, server, checkpoint)
+        plan = plan.renewed(checkpoint, {})
     own = None
     if resync:
         rules = [resync.rule] if resync.rule else []
         request = Request(id="", action="resync", rules=rules, adopt=resync.adopt, allow_deletes=resync.allow_deletes)
         requests.append(own := addressed(request, plan.config, plan.lane))
-    footprints = {rule: footprint(plan, rule) for rule in plan.bindings}
-    misfits = sink.misfits(footprints)
+    owned = {rule: owned_keys(plan, rule) for rule in plan.bindings}
+    misfits = sink.checks.misfits(owned)
     new, evicted = plan.edited(checkpoint), eviction_problems(plan, sink)
     findings.config_is_wrong |= bool(misfits or evicted)
-    adopted = {rule for rule in plan.rules if any(each.adopts(rule) for each in requests)}
+    adopted = preflight.adopted_rules(plan, requests)
     findings.problems += [*evicted.values(), *overlap_problems(plan, sink, None, adopted | (plan.rules.keys() - new))]
-    findings.problems += [Problem(sink.name, *each) for each in [*misfits, *sink.obstacles(footprints)]]
-    for rule, problem in preflight.foreign_problems(plan, sink, checkpoint).items():
+    findings.problems += [Problem(sink.name, *each) for each in [*misfits, *sink.checks.obstacles(owned)]]
+    for rule, problem in preflight.foreign_problems(plan, sink, None if record.is_unproven else checkpoint).items():
         if rule in adopted:
             findings.actions.append(f"{plan.lane}: adopt, although {problem.cause}")
         else:
             findings.problems.append(problem)
-    unrelated = checkpoint and is_unrelated(checkpoint, server)
+    unrelated = checkpoint and is_unrelated(checkpoint, plan.source)
     if unrelated and not resync:
-        findings.problems.append(preflight.unrelated_history(server))
+        findings.problems.append(preflight.unrelated_history(plan.source))
     else:
         findings.problems += harms(plan, sink, record, own)
-    is_purged = checkpoint and not unrelated and failover.applied(checkpoint).missing(server.purged())
+    is_purged = checkpoint and not unrelated and plan.source.has_purged(checkpoint)
     if is_purged:
         findings.warnings.append(
             Problem(plan.lane.name, "the binlog after its checkpoint is purged, so it starts anew")
@@ -142,7 +132,7 @@ def check_lane(findings: Findings, plan: Plan, server: Server, sink: Sink, resyn
     for rule in (plan.rules.keys() & plan.bindings.keys()) - plan.paused.keys():
         asked = is_purged or (resync and (unrelated or resync.rule in (None, rule)))
         steps = outlook.steps(rule, first_start=not asked) if asked or rule in new else ["resume from the checkpoint"]
-        if checkpoint and rule in new and any(name in checkpoint.indices for name in footprints[rule].indices):
+        if checkpoint and rule in new and any(name in checkpoint.indices for name in owned[rule].targets):
             steps.append("if a field's mapping has changed, build another index beside this one and switch to that")
         findings.actions += [f"{plan.lane}: rule `{rule}`: {step}" for step in steps]
     findings.problems += outlook.problems
@@ -155,7 +145,7 @@ def state_warnings(plan: Plan, record: Record) -> Iterator[Problem]:
     if not checkpoint:
         return
     new = plan.edited(checkpoint)
-    if lease and new and not lease.released and is_alive(lease):
+    if lease and new and is_leading(lease):
         cause = f"the running agent ({leader(lease)}) has other rules, so this config would stand by"
         yield Problem(plan.lane.name, cause, f"stop that agent, {fix}")
     elif is_other_deployment(plan, checkpoint):
@@ -168,5 +158,5 @@ def state_warnings(plan: Plan, record: Record) -> Iterator[Problem]:
             yield Problem(plan.lane.name, f"rule `{rule}` was paused when the agent last looked: {paused}")
 
 
-def is_unrelated(checkpoint: Checkpoint, server: Server) -> bool:
-    return preflight.examine(checkpoint, server, True) is failover.Verdict.UNRELATED
+def is_unrelated(checkpoint: Checkpoint, source: ChangeSource) -> bool:
+    return source.judge(checkpoint, atomic_sink=True) is Verdict.UNRELATED

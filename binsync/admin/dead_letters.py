@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from binsync.config.model import Config
+from binsync.engine.sink import open_sink
 from binsync.model.checkpoint import DeadLetter
 from binsync.model.lane_id import LaneId
-from binsync.sinks.registry import open_sink
 
 
 def dead_letters(config: Config, lanes: Iterable[LaneId]) -> Iterator[tuple[LaneId, DeadLetter]]:

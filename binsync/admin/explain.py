@@ -4,28 +4,29 @@ import contextlib
 
 from binsync.admin.previews import Entry, RowReport, previews
 from binsync.admin.status import lane_status
-from binsync.config.lanes import by_shard, source_of
+from binsync.config.lanes import by_shard
 from binsync.config.model import Config
 from binsync.engine.plan.plan import Plan
-from binsync.engine.readback.contents import open_contents
+from binsync.engine.readback.contents import require_contents
 from binsync.engine.readback.expectation import Expectation
 from binsync.engine.runtime import preflight
+from binsync.engine.sink import open_sink
 from binsync.errors import Outage
 from binsync.model.batch import KEYSPACE
 from binsync.model.forms import readable
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
 from binsync.sinks.contents import Contents
-from binsync.sinks.registry import open_sink
-from binsync.source.server.server import Server, connect
+from binsync.source.protocol import ChangeSource
+from binsync.source.registry import open_source
 
 
 def inspect(config: Config, lanes: list[LaneId], rule: str, key: str | None, compare: bool) -> list[RowReport]:
     """Of the shards that have the row, or an entry for it; without a key, of the first that has any."""
     shards = []
     for own in by_shard(lanes).values():
-        with contextlib.closing(connect(source_of(config, own[0]).addresses)) as server:
-            shards.append([each for lane in own for each in inspect_lane(config, lane, server, rule, key, compare)])
+        with contextlib.closing(open_source(config, own[0].shard).connect()) as source:
+            shards.append([each for lane in own for each in inspect_lane(config, lane, source, rule, key, compare)])
         if key is None and shards[-1]:
             break
     concerned = [found for found in shards if any(each.row or not each.is_right() for each in found)]
@@ -33,13 +34,13 @@ def inspect(config: Config, lanes: list[LaneId], rule: str, key: str | None, com
 
 
 def inspect_lane(
-    config: Config, lane: LaneId, server: Server, rule: str, key: str | None, compare: bool
+    config: Config, lane: LaneId, source: ChangeSource, rule: str, key: str | None, compare: bool
 ) -> list[RowReport]:
     checkpoint = None
     if compare:
         with contextlib.suppress(Outage), contextlib.closing(open_sink(config, lane)) as sink:
-            checkpoint = sink.state.load().checkpoint
-    plan = Plan(config, lane, server, checkpoint)
+            checkpoint = sink.load().checkpoint
+    plan = Plan(config, lane, source, checkpoint)
     if rule in plan.misfits:
         preflight.require_fit([plan], {lane: None})
     reports = list(previews(plan, rule, key))
@@ -63,10 +64,10 @@ def inspect_lane(
 
 def compare_with_sink(report: RowReport, plan: Plan, rule: str) -> None:
     with contextlib.closing(open_sink(plan.config, plan.lane)) as sink:
-        contents, expectation = open_contents(sink, plan, {}), Expectation(plan)
+        contents, expectation = require_contents(sink, plan, {}), Expectation(plan)
         report.notes += contents.limits([rule])
         writes = {entry.entry: entry.expected for entry in report.entries}
-        expectation.member_resolver.recount(writes)  # Other rows may give its members.
+        expectation.members.recount(writes)  # Other rows may give its members.
         for entry in report.entries:
             entry.expected = entry.expected if entry.index else writes[entry.entry]
             look_up(entry, contents, expectation)

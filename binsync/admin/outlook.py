@@ -9,11 +9,11 @@ from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Expectation
 from binsync.engine.safeguards.forecast import Loss, place_of, rule_losses, rule_yields
 from binsync.engine.safeguards.holds import NEARLY_ALL, is_failing
+from binsync.engine.sink import Sink
 from binsync.errors import Problem
 from binsync.model.checkpoint import Checkpoint
 from binsync.model.wording import counted
-from binsync.sinks.keystore import KeyKind, KeyStore, evicts_any_key
-from binsync.sinks.protocol import Sink
+from binsync.sinks.capabilities import CachesKeys, KeyKind
 
 
 class Outlook:
@@ -52,8 +52,8 @@ class Outlook:
 
     def _sweep(self, rule: str, output: InvalidatingOutput, first_start: bool) -> str:
         is_asked = first_start and output.start == "now"
-        spared = is_asked and bool(self.checkpoint or not evicts_any_key(self.sink))
-        despite = ", despite `start: now`: this Redis may have evicted the state of an earlier run" * is_asked
+        spared = is_asked and bool(self.checkpoint or not self.sink.may_lose_state())
+        despite = ", despite `start: now`: the state of an earlier run may have been evicted" * is_asked
         templates = " or ".join(f"`{template}`" for template in output.templates())
         outputs = (each for binding in self.plan.bindings[rule] for each in binding.invalidations)
         bound = [each for each in outputs if each.config == output]
@@ -62,8 +62,9 @@ class Outlook:
         if spared:
             return f"leave the cached keys {templates} as they are"
         patterns = sorted({key.pattern for each in bound for key in each.keys})
-        assert isinstance(self.sink, KeyStore)
-        kinds, is_exact = self.sink.count_keys(patterns, self.data)
+        if not isinstance(self.sink.writer, CachesKeys):
+            return f"invalidate the cached keys {templates}"
+        kinds, is_exact = self.sink.writer.count_keys(patterns, self.data)
         found = f"cached keys that match {templates}: {counted(kinds.total(), 'key', is_exact)} now"
         if lasting := Counter(
             {kind: n for kind, n in kinds.items() if kind and kind.type != "string" and not kind.expires}

@@ -15,8 +15,6 @@ from binsync.mapping.rendering import Function, Stamp
 from binsync.mapping.templates import id_part
 from binsync.model.batch import FAILED, Address, Batch, entry_name
 from binsync.model.values import Key, Row, dump
-from binsync.source.server.session import quote_name
-from binsync.source.snapshot import results
 
 FIRST_ROWS = 1000  # Among which a preview without a key looks for a row that meets `where`.
 
@@ -68,7 +66,7 @@ def previews(plan: Plan, rule: str, text: str | None) -> Iterator[RowReport]:
         table = binding.table
         projection = reader.projection_of(table, [binding])
         if text is None:
-            rows = reader.read(projection, None, FIRST_ROWS).rows if table.key else any_rows(plan, projection)
+            rows = first_rows(reader, projection)
             rows = next(([row] for row in rows if describe(plan.lane.name, binding, projection, row).gives()), rows[:1])
         else:
             rows = reader.read(projection, None, 1, (table.key, [parse_key(text, binding)])).rows
@@ -81,17 +79,15 @@ def previews(plan: Plan, rule: str, text: str | None) -> Iterator[RowReport]:
         yield describe_absent(plan.lane.name, bindings[0], parse_key(text, bindings[0]))
 
 
-def any_rows(plan: Plan, projection: Projection) -> list[Row]:
-    """Of a table without a key, which has no order to read it in."""
-    table = projection.table
-    wanted = tuple(map(table.column, projection.columns))
-    sql = f"SELECT {', '.join(map(results.selected, wanted)) or 1} FROM {quote_name(*table.name)} LIMIT {FIRST_ROWS}"
-    return results.select(plan.session, sql, wanted)
+def first_rows(reader: TableReader, projection: Projection) -> list[Row]:
+    if projection.table.key:
+        return reader.read(projection, None, FIRST_ROWS).rows
+    return reader.plan.source.tables.first_rows(projection.table, projection.columns, FIRST_ROWS)
 
 
 def describe_absent(lane: str, binding: Binding, key: Key) -> RowReport:
     report = RowReport(lane, str(binding.table.name), key, None)
-    for output in (each for each in binding.documents if not (each.form and each.routing)):
+    for output in (each for each in binding.documents if not each.is_member):
         name = from_key(output.address, binding, key)
         routing = from_key(output.routing, binding, key) if output.routing else None
         if name and (routing or not output.routing):

@@ -5,19 +5,20 @@ import time
 from dataclasses import dataclass, field
 
 from binsync.admin.rule_status import RuleStatus, rule_statuses
-from binsync.config.lanes import lane_rules, source_of
+from binsync.config.lanes import lane_rules
 from binsync.config.model import Config
 from binsync.engine.monitoring.counters import Letters
-from binsync.engine.monitoring.lag import Lag, LagProbe
-from binsync.engine.runtime.catch_up import Goal, describe_jobs, refused_switches
+from binsync.engine.runtime.catch_up import WantedRules, describe_jobs, refused_switches
 from binsync.engine.runtime.lease import RECENT_SECONDS, RENEW_SECONDS, is_dead, is_recent
+from binsync.engine.sink import Sink, open_sink
 from binsync.errors import Outage
 from binsync.model.checkpoint import Checkpoint, Lease
+from binsync.model.lag import Lag
 from binsync.model.lane_id import LaneId
 from binsync.model.wording import duration
-from binsync.sinks.protocol import OwnedByRule, OwnedKeys, Record, Sink
-from binsync.sinks.registry import open_sink
-from binsync.source.server.gtid import GtidSet
+from binsync.sinks.protocol import OwnedByRule, OwnedKeys
+from binsync.sinks.state_store import Record
+from binsync.source.registry import open_source
 
 RENEWAL_WAIT = 3 * RENEW_SECONDS
 RENEWAL_POLL = 0.25
@@ -62,7 +63,7 @@ class Observer:
 
     def __init__(self, config: Config, lane: LaneId) -> None:
         self.config, self.lane = config, lane
-        self.lag_probe, self.letters = LagProbe(source_of(config, lane).addresses), Letters(lane_rules(config, lane))
+        self.lag_probe, self.letters = open_source(config, lane.shard).lag_probe(), Letters(lane_rules(config, lane))
         self.sink: Sink | None = None
         self.record = Record()
         self.renewed_at: float | None = None  # When we last saw the lease change, by our monotonic clock.
@@ -73,8 +74,10 @@ class Observer:
             self._load(sink)
             self.letters.count(sink.state)
             # Asked of the sink itself, since the leader can't report what keeps it from writing its lease.
-            prints = footprints(self.config, self.lane, self.record.checkpoint)
-            obstacles = [f"{sink.name}: {cause}" for cause, _ in (*sink.problems(), *sink.obstacles(prints))]
+            owned = stored_ownership(self.config, self.lane, self.record.checkpoint)
+            obstacles = [
+                f"{sink.name}: {cause}" for cause, _ in (*sink.checks.problems(), *sink.checks.obstacles(owned))
+            ]
             self._await_renewal(sink)
         except Outage as error:
             self._close_sink()
@@ -96,7 +99,7 @@ class Observer:
         self.sink = None
 
     def _load(self, sink: Sink) -> None:
-        earlier, self.record = self.record.lease, sink.state.load()
+        earlier, self.record = self.record.lease, sink.load()
         if earlier and self.record.lease and self.record.lease.renewed_at != earlier.renewed_at:
             self.renewed_at = time.monotonic()
 
@@ -123,7 +126,13 @@ class Observer:
         elif state == "waiting" and lag.transactions == 0 and not (lease.released or describe_jobs(checkpoint)):
             # The outage is over, though the lease will say so only in a moment.
             state, cause = activity(checkpoint, lease.model_copy(update={"waiting": ""}), is_renewed)
-        cause = cause or lag.obstacle or Goal(self.config, self.lane, GtidSet()).unmet(checkpoint) or lateness(lag)
+        cause = (
+            cause
+            or lag.obstacle
+            or WantedRules(self.config, self.lane).lack(checkpoint)
+            or describe_jobs(checkpoint)
+            or lateness(lag)
+        )
         status = with_lag(LaneStatus(self.lane.name, state, cause, checkpoint.position.gtids), lag)
         rates = lease.rates if state in AT_WORK else None
         status.writes_per_second, status.dead_letters = rates.writes if rates else None, self.letters.total
@@ -151,13 +160,13 @@ def lateness(lag: Lag) -> str:
     return f"it is {lag.transactions:,} transactions behind" if lag.transactions else ""
 
 
-def footprints(config: Config, lane: LaneId, checkpoint: Checkpoint | None) -> OwnedByRule:
+def stored_ownership(config: Config, lane: LaneId, checkpoint: Checkpoint | None) -> OwnedByRule:
     """So far as they are known without the source."""
     stored = checkpoint.rules if checkpoint else {}
     return {
         name: OwnedKeys(
             mirrored=stored[name].mirrored if name in stored else (),
-            indices={each.target: {} for each in rule.to if each.sink == lane.name and each.target},
+            targets={each.target: {} for each in rule.to if each.sink == lane.name and each.target},
         )
         for name, rule in lane_rules(config, lane).items()
     }

@@ -8,11 +8,12 @@ from typing import Any
 from binsync.admin import reindexing
 from binsync.config.lanes import serves
 from binsync.config.model import Config
-from binsync.engine.runtime.lane_process import Task
+from binsync.engine.runtime.task import Task
+from binsync.engine.sink import open_sink
 from binsync.errors import BinsyncError, ConfigError, Problem
 from binsync.model.checkpoint import Request
 from binsync.model.lane_id import LaneId
-from binsync.sinks.registry import open_sink
+from binsync.sinks.capabilities import Reindexes
 
 
 def asking(config: Config, lanes: Sequence[LaneId], **request: Any) -> Task:
@@ -45,7 +46,9 @@ def reindex(config: Config, lanes: Sequence[LaneId], rule: str, rollback: bool) 
 def index_states(config: Config, lane: LaneId, index: str, rollback: bool) -> reindexing.States:
     """None at all if the sink can't reindex."""
     with contextlib.closing(open_sink(config, lane)) as sink:
-        checkpoint = sink.state.load().checkpoint
-        if rollback and not (checkpoint and sink.can_roll_back(checkpoint, index)):
+        if not isinstance(writer := sink.writer, Reindexes):
+            return []
+        checkpoint = sink.load().checkpoint
+        if rollback and not (checkpoint and writer.can_roll_back(checkpoint, index)):
             raise BinsyncError(f"{lane}: there is no previous index of `{index}` to go back to")
     return [(lane, checkpoint.indices.get(index) if checkpoint else None)]

@@ -3,36 +3,41 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
+from binsync.admin.status import activity
+from binsync.config.lanes import replica_of
 from binsync.config.model import Config
-from binsync.engine.pipeline.replica_gate import is_down
-from binsync.engine.runtime.catch_up import Goal, committed, failing_rules, locate, paused_rules
+from binsync.engine.runtime.catch_up import Goal, WantedRules, failing_rules, paused_rules, polls
 from binsync.engine.runtime.lease import is_dead
+from binsync.engine.sink import Sink, open_sink
 from binsync.errors import BinsyncError, Outage
 from binsync.model.lane_id import LaneId
-from binsync.sinks.protocol import Sink
-from binsync.sinks.registry import open_sink
-from binsync.source.server.gtid import GtidSet
+from binsync.sinks.state_store import Record
+from binsync.source.protocol import Offset
+from binsync.source.registry import open_source
 
-FIRST_POLL, LAST_POLL = 0.01, 0.2
 ASK_AGAIN_SECONDS = 2
 UNATTENDED = "; no agent is running, so start `binsync run`"
 
 
 class Waiter:
+    """Without an `offset`, it waits for all that is committed at its first look."""
+
     def __init__(
         self,
         config: Config,
         lane: LaneId,
         connect: Callable[[], Sink],
-        gtids: GtidSet | None,
+        offset: Offset | None,
         awaits_failing: bool = True,
     ) -> None:
-        self.config, self.lane, self.connect, self.awaits_failing = config, lane, connect, awaits_failing
-        self.goal = None if gtids is None else Goal(config, lane, gtids)
-        self.asks_source, self.asked_at = gtids is None, time.monotonic()
-        self.probes_at, self.is_unattended = 0.0, False
+        self.lane, self.connect, self.awaits_failing = lane, connect, awaits_failing
+        self.source, self.replica = open_source(config, lane.shard), replica_of(config, lane)
+        self.rules = WantedRules(config, lane)
+        self.goal = None if offset is None else Goal(self.rules, offset)
+        self.asks_source, self.asked_at, self.probes_at = offset is None, time.monotonic(), 0.0
+        self.record = Record()  # At the last look.
 
     @functools.cached_property
     def sink(self) -> Sink:
@@ -41,56 +46,66 @@ class Waiter:
     def unmet(self) -> str:
         try:
             reason = self._unmet()
-            if reason and time.monotonic() >= self.probes_at:
+            if reason and self.replica and time.monotonic() >= self.probes_at:
                 self.probes_at = time.monotonic() + ASK_AGAIN_SECONDS
-                return "" if is_down(self.config, self.lane) else reason
+                return "" if self.source.is_down(self.replica) else reason
             return reason
         except Outage as error:
             if error.is_misconfigured:
                 raise
             return str(error)
 
+    def is_unattended(self) -> bool:
+        lease = self.record.lease
+        return bool(lease and not lease.waiting and (lease.released or is_dead(lease)))
+
+    def meets_other_rules(self) -> bool:
+        """Whether a running agent has had other rules for so long that waiting is futile."""
+        checkpoint, lease = self.record.checkpoint, self.record.lease
+        is_running = checkpoint and lease and activity(checkpoint, lease)[0] != "stopped"
+        return self.rules.are_overdue(checkpoint if is_running else None)
+
     def _unmet(self) -> str:
-        record = self.sink.state.load()
-        checkpoint, lease = record.checkpoint, record.lease
-        self.is_unattended = bool(lease and not lease.waiting and (lease.released or is_dead(lease)))
-        self.goal = self.goal or Goal(self.config, self.lane, committed(self.config, self.lane, checkpoint)[0])
+        self.record = self.sink.load()
+        checkpoint, lease = self.record.checkpoint, self.record.lease
+        goal = self.goal = self.goal or Goal(self.rules, self.source.head(checkpoint).offset)
         if self.asks_source and time.monotonic() - self.asked_at > ASK_AGAIN_SECONDS:
-            self.goal.forget_lost(locate(self.config, self.lane, checkpoint)[0])
+            goal.forget_lost(self.source.head(checkpoint))
             self.asked_at = time.monotonic()
-        if (reason := self.goal.unmet(checkpoint)) or not checkpoint:
+        if (reason := goal.unmet_in(self.sink, checkpoint)) or not checkpoint:
             return reason + (f" ({lease.waiting})" if lease and lease.waiting else "")
         if self.asks_source:
             # After a failover or a reset, a checkpoint may hold our GTIDs and others that the source has lost.
-            executed, servers = committed(self.config, self.lane, checkpoint)
-            if checkpoint.server not in servers or not executed.covers(GtidSet.parse(checkpoint.position.gtids)):
-                self.goal.serial = None
-                return "its checkpoint is from another server or history"
-        if self.sink.is_damaged(checkpoint):
-            self.goal.serial = None
-            return "an index was deleted or restored"
+            head, reached = self.source.head(checkpoint), self.source.parse(checkpoint.position.gtids)
+            if checkpoint.server not in head.servers or not head.offset.covers(reached):
+                return goal.reset("its checkpoint is from another server or history")
         if self.awaits_failing and (reason := failing_rules(checkpoint)):
-            self.goal.serial = None  # A copy follows.
-            return reason
+            return goal.reset(reason)  # A copy follows.
         self.sink.publish(checkpoint)
         if paused := paused_rules(checkpoint):
             raise paused
         return ""
 
 
-def wait(config: Config, lanes: list[LaneId], gtids: GtidSet | None, timeout: float | None) -> None:
-    started, pause = time.monotonic(), FIRST_POLL
+def outstanding(waiters: Sequence[Waiter]) -> Iterator[dict[Waiter, str]]:
+    """After each look, the lanes that have yet to catch up and why. It ends once all have."""
+    for _ in polls():
+        if not (unmet := {waiter: reason for waiter in waiters if (reason := waiter.unmet())}):
+            return
+        yield unmet
+        waiters = list(unmet)
+
+
+def wait(config: Config, lanes: list[LaneId], offset: Offset | None, timeout: float | None) -> None:
+    started = time.monotonic()
     with contextlib.ExitStack() as stack:
 
         def connect(lane: LaneId) -> Sink:
             return stack.enter_context(contextlib.closing(open_sink(config, lane)))
 
-        waiters = [Waiter(config, lane, functools.partial(connect, lane), gtids) for lane in lanes]
-        while unmet := {waiter: reason for waiter in waiters if (reason := waiter.unmet())}:
+        for unmet in outstanding([Waiter(config, lane, functools.partial(connect, lane), offset) for lane in lanes]):
+            if timeout is None and any(map(Waiter.meets_other_rules, unmet)):
+                raise BinsyncError("the running agent has other rules or transforms than this config; restart it")
             if timeout is not None and time.monotonic() - started >= timeout:
-                reasons = "".join(
-                    f"\n  {each.lane}: {why}{UNATTENDED * each.is_unattended}" for each, why in unmet.items()
-                )
-                raise BinsyncError(f"still waiting after {timeout:g} s:{reasons}")
-            time.sleep(pause)
-            waiters, pause = list(unmet), min(pause * 1.3, LAST_POLL)
+                reasons = (f"\n  {each.lane}: {why}{UNATTENDED * each.is_unattended()}" for each, why in unmet.items())
+                raise BinsyncError(f"still waiting after {timeout:g} s:{''.join(reasons)}")

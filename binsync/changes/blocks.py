@@ -48,7 +48,7 @@ class Block:
     def up_to(self, goal: GtidSet) -> "Block":
         """Without the transactions that follow the last of these."""
         done = len(self.ends)
-        while done and (gtid := self.ends[done - 1][1]) and goal.missing(GtidSet().plus(events.gtid_spans([gtid]))):
+        while done and (gtid := self.ends[done - 1][1]) and goal.behind(GtidSet().plus(events.gtid_spans([gtid]))):
             done -= 1
         return replace(self, ends=self.ends[:done], after=self.position(done))
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from binsync.changes.blocks import Block, Log, position_text
 from binsync.changes.records import Record, Translator
-from binsync.changes.tables import Tables
+from binsync.changes.tables import WantedTables
 from binsync.config.tables import TablePattern
 from binsync.errors import Outage
 
@@ -44,7 +44,7 @@ class Feed:
     """A few changes at a time."""
 
     def __init__(self, log: Log, patterns: Sequence[TablePattern], readable: bool) -> None:
-        self.log, self.tables = log, Tables(log, patterns, readable)
+        self.log, self.tables = log, WantedTables(log, patterns, readable)
         self.translator = Translator(self.tables, log.since)
         self.place = Place(Block((), (), log.start, log.start))
 

@@ -15,7 +15,7 @@ from binsync.model.schema import Table, TableName
 from binsync.source.binlog import events as ev
 from binsync.source.binlog.archive import MAGIC, ArchivedFile, known_collations
 from binsync.source.binlog.client import undecodable
-from binsync.source.binlog.transactions import Gap, ReadAgain, Transactions
+from binsync.source.binlog.transactions import LostRows, ReadAgain, Transactions
 from binsync.source.server.gtid import GtidSet
 
 # Transactions that were logged without GTIDs are numbered under this origin, which no server has.
@@ -25,7 +25,7 @@ GTID_NUMBER = slice(36, 44)
 
 class FileLog:
     is_archive = True
-    ignores_case = True  # The files don't say, and a table too many is the smaller harm.
+    ignores_case = False  # The files don't say.
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class FileLog:
         self.mariadb, earlier = files[0].mariadb, files[0].earlier
         self.collations: Mapping[int, str] = known_collations(self.mariadb)
         self.start = after or Position(gtids=str(earlier))
-        if GtidSet.parse(self.start.gtids).missing(earlier):
+        if GtidSet.parse(self.start.gtids).behind(earlier):
             raise BinsyncError(f"{files[0].path} begins later, after {earlier}\n  fix: add the files before it")
         # Unlike a server, a file leaves out nothing of what is done already.
         self.transactions = Transactions(
@@ -79,16 +79,16 @@ class FileLog:
     def close(self) -> None:
         self.steps.close()
 
-    def _steps(self, files: Sequence[ArchivedFile]) -> Generator[Gap | None, None, None]:
+    def _steps(self, files: Sequence[ArchivedFile]) -> Generator[LostRows | None, None, None]:
         """Pauses whenever `transactions` has been fed."""
         transactions = self.transactions
         for file in files:
             require_order(file, transactions.seen)
-            missing = transactions.applied.missing(file.earlier)
+            missing = transactions.applied.behind(file.earlier)
             transactions.seen |= file.earlier
             transactions.applied |= file.earlier
             if missing:
-                yield Gap(f"the files lack {missing:,} of the transactions before {file.path.name}")
+                yield LostRows(f"the files lack {missing:,} of the transactions before {file.path.name}")
             with naming(file.path):
                 yield from self._feed(file)
                 if transactions.open:

@@ -10,12 +10,14 @@ from binsync.errors import BinsyncError, Outage, Refused
 from binsync.model.checkpoint import Position
 from binsync.model.schema import Table, TableName
 from binsync.net.addresses import MysqlAddress
-from binsync.source.binlog.client import Binlog, LogUnavailable
+from binsync.source.binlog.client import Binlog
 from binsync.source.binlog.seek_time import logged_before
+from binsync.source.protocol import LogUnavailable
 from binsync.source.server import preflight
 from binsync.source.server.catalog import Catalog
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import SILENCE_SECONDS, connect
+from binsync.source.server.table_times import MysqlTimes
 
 READ_SECONDS = 0.25
 RETRY_SECONDS = 0.5
@@ -57,12 +59,12 @@ class LiveLog:
             self.mariadb, self.ignores_case = server.session.mariadb, self.catalog.ignores_case
             self.collations = self.catalog.collations
             if isinstance(since, timedelta):  # By the clock that stamps the log.
-                since = float(server.session.value("SELECT UNIX_TIMESTAMP()")) - since.total_seconds()
+                since = MysqlTimes(server.session).now() - since.total_seconds()
             self.since = since or 0.0
             now = server.executed()
             self.goal = now if once else None
             self.start = after or Position(gtids=str(now if since is None else logged_before(server, since)))
-            if after and now.missing(GtidSet.parse(after.gtids)):
+            if after and now.behind(GtidSet.parse(after.gtids)):
                 raise BinsyncError(
                     f"{server.session.address} lacks transactions of that position: it has {str(now) or 'none'}\n"
                     "  fix: give a position from this server's history, or wait until it has caught up"
@@ -116,12 +118,12 @@ class LiveLog:
         self.server.close()
 
     def _has_reached_goal(self, position: Position) -> bool:
-        return self.goal is not None and not GtidSet.parse(position.gtids).missing(self.goal)
+        return self.goal is not None and not GtidSet.parse(position.gtids).behind(self.goal)
 
     def _reconnect(self, position: Position) -> Binlog:
         history = GtidSet.parse(position.gtids) | GtidSet.parse(position.partial)
         server = connect(self.addresses, self.server.id, history)
-        if server.last_executed.missing(history):
+        if server.last_executed.behind(history):
             server.close()
             raise Outage(f"{server.session.address} lacks transactions that were already read")
         if server.id != self.server.id:  # It may cut a transaction into other events, so that starts over.

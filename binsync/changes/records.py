@@ -1,29 +1,28 @@
-"""From a block's entries to changes. The loop in `_add` is the hot path."""
+"""From what the log's interpreter gives to `tail`'s records. The loop in `_add` is the hot path."""
 
 import struct
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from binsync.changes.blocks import End
-from binsync.changes.tables import TableDecoder, Tables
+from binsync.changes.tables import TableView, WantedTables
+from binsync.errors import Unfit
 from binsync.model.schema import TableName
-from binsync.source.binlog import events, rows
-from binsync.source.binlog.events import TABLE_ID_AND_FLAGS
-from binsync.source.binlog.rows.events import IMAGES
-from binsync.source.binlog.transactions import Entry, Gap, Prepared
-from binsync.source.ddl.statement_text import UNREADABLE, effects, readings
-from binsync.source.ddl.statements import Effect
+from binsync.source.binlog import events
+from binsync.source.binlog.interpreter import Interpreter
+from binsync.source.binlog.transactions import Entry
+from binsync.source.changes import UNREADABLE, Gap, PartialRows, Rows, SchemaChange
 
 Record = dict[str, Any]  # A change, as it is written in JSON.
-OPS = {kind: ("update" if after else "delete") if before else "insert" for kind, (before, after) in IMAGES.items()}
 NO_SERVER = bytes(16)  # In the GTID event of a transaction that has none.
 
 event_time = struct.Struct("<I").unpack_from
 
 
 class Translator:
-    def __init__(self, tables: Tables, since: float) -> None:
+    def __init__(self, tables: WantedTables, since: float) -> None:
         self.tables, self.since = tables, since
+        self.interpreter = Interpreter(tables.log, tables, shares=not tables.readable)
         self.opening: bytes | None = None  # The GTID event of the transaction at hand.
         self.gtid, self.ts = "", 0
         self.records: list[Record] = []
@@ -45,74 +44,53 @@ class Translator:
         return self.records, counts
 
     def _add(self, entries: Sequence[Entry], start: int, ends: Sequence[End]) -> list[int]:
-        records, readers, gtid_text, counts = self.records, self.tables.readers, events.gtid_text, []
-        last_map, reader = None, None
+        records, items, gtid_text, counts = self.records, self.interpreter.items, events.gtid_text, []
         for end, opening in ends:
             self.opening = opening
             self.gtid = gtid = gtid_text(opening) if opening and opening[20:36] != NO_SERVER else ""
             self.ts = ts = event_time(opening)[0] if opening else self.ts
-            for table_map, event in entries[start:end]:
-                if table_map is None:
-                    self._note(event)
-                    last_map = None  # DDL makes readers stale.
+            for item in items(entries[start:end]):
+                if not isinstance(item, Rows):
+                    self._note(item)
                     continue
-                if table_map != last_map:
-                    last_map, layout = table_map, table_map[TABLE_ID_AND_FLAGS:]
-                    reader = readers[layout] if layout in readers else self.tables.reader(table_map)
-                if type(reader) is not TableDecoder:
-                    if reader:
-                        self._rows_changed([rows.table_name(table_map)], str(reader))
-                    continue
-                try:
-                    changes = reader.decode((event,))
-                except rows.PartialImage:
-                    self._rows_changed([rows.table_name(table_map)], f"rows of {reader.table} were logged in part")
-                    continue
-                if reader.is_wanted:
-                    op, table, document = OPS[event[4]], reader.table, reader.document
-                    for old, new in changes:
-                        before, after = old and document(old), new and document(new)
-                        records.append(
-                            {"op": op, "table": table, "gtid": gtid, "ts": ts, "before": before, "after": after}
-                        )
-                if reader.cascades and not events.logs_cascades(event, self.tables.log.mariadb):
-                    for child in reader.reached(changes):
-                        self._gap(child, f"a change of {reader.table} may have cascaded, which the server doesn't log")
+                view = item.selection
+                table, document = view.table, view.document
+                for old, new in item.changes if view.is_wanted else ():
+                    op = "insert" if old is None else "delete" if new is None else "update"
+                    before, after = old and document(old), new and document(new)
+                    records.append({"op": op, "table": table, "gtid": gtid, "ts": ts, "before": before, "after": after})
+                if item.hides_cascades:
+                    for child in view.reached(item.changes):
+                        self._gap(child, f"a change of {table} may have cascaded, which the server doesn't log")
             start = end
             counts.append(len(records))
         return counts
 
-    def _note(self, what: Gap | Prepared | events.Statement) -> None:
-        if isinstance(what, Prepared):
-            self._add(what.entries, 0, [(len(what.entries), self.opening)])
-        elif isinstance(what, events.Statement):
-            texts = readings(what, self.tables.log.collations)
-            log = self.tables.log
-            for effect in effects(what, texts, log.ignores_case and not log.is_archive):
-                self._statement(effect, texts[0])
-        elif what.table_maps is None:
-            self._gap(None, what.reason)
+    def _note(self, item: PartialRows[TableView] | Gap | SchemaChange) -> None:
+        if isinstance(item, SchemaChange):
+            self._schema_changed(item)
+        elif isinstance(item, PartialRows):
+            self._rows_changed([item.selection.name], f"rows of {item.selection.table} were logged in part")
+        elif item.tables is None:
+            self._gap(None, item.reason)
+        elif item.misfit and self.tables.log.is_archive:
+            raise Unfit(f"the rows of {item.tables[0]} can't be read from these files: {item.misfit}")
         else:
-            self._rows_changed(sorted(map(rows.table_name, what.table_maps)), what.reason)
+            self._rows_changed(item.tables, item.reason)
 
-    def _statement(self, effect: Effect, text: str) -> None:
-        """Only DDL on tables is quoted: other statements may hold passwords."""
-        tables = self.tables
-        if effect.is_schema_change:
-            tables.forget()
-        for name, columns in effect.tables.items():
-            name = TableName(*map(str.lower, name)) if tables.log.ignores_case and not tables.log.is_archive else name
-            if UNREADABLE in str(name):
-                self._gap(None, "DDL named a table in a character set that binsync can't decode")
-            elif tables.wants(name):
-                self._ddl(name, text, changes_rows=bool(columns) or (columns is None and not effect.creates_empty))
-        for database in sorted(effect.dropped_databases):
-            if any(pattern.matches_database(database, tables.log.ignores_case) for pattern in tables.patterns):
-                self._ddl(TableName(database, "*"), text, changes_rows=True)
-        self._rows_changed(sorted(effect.written), "a write was logged as a statement")
-        if effect.is_write:
-            self._gap(None, "a write was logged as a statement")
-        if any(pattern.matches_table(word, True) for word in effect.mentions or () for pattern in tables.patterns):
+    def _schema_changed(self, change: SchemaChange) -> None:
+        tables, log = self.tables, self.tables.log
+        tables.forget()
+        self.interpreter.forget()
+        for logged, columns in change.tables.items():
+            name = TableName(*map(str.lower, logged)) if log.ignores_case else logged
+            if tables.matches(name) and UNREADABLE not in str(name):
+                hides_cascades = change.adds_cascade and tables.has_lost_cascades(name)
+                self._ddl(name, change.text, bool(columns) or change.replaces_rows(logged) or hides_cascades)
+        for database in sorted(change.dropped_databases):
+            if any(pattern.matches_database(database, tables.ignores_case) for pattern in tables.patterns):
+                self._ddl(TableName(database, "*"), change.text, changes_rows=True)
+        if any(pattern.matches_table(word, True) for word in change.mentions for pattern in tables.patterns):
             self._gap(None, "a statement that binsync doesn't know may have changed rows")
 
     def _ddl(self, name: TableName, text: str, changes_rows: bool) -> None:

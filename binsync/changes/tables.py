@@ -1,7 +1,7 @@
-"""Which tables are wanted, how each table map's rows are read, and where they set off cascades."""
+"""Which tables `tail` wants, what it makes of their rows, and where they set off cascades."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +9,10 @@ from binsync.changes.blocks import Log
 from binsync.config.tables import TablePattern
 from binsync.errors import Unfit
 from binsync.mapping.expressions import Expression, column_field
-from binsync.mapping.foreign_keys.cascades import CascadeGraph
+from binsync.mapping.foreign_keys.cascades import CascadeGraph, acts
 from binsync.mapping.rendering import Function, Renderer
-from binsync.model.schema import MOMENTS, Column, Kind, TableName
+from binsync.model.schema import MOMENTS, Column, Kind, Table, TableName
 from binsync.model.values import JSON_NULL, Change, InvalidDate, Row
-from binsync.source.binlog import rows
-from binsync.source.binlog.events import TABLE_ID_AND_FLAGS
 
 MAPS_KEPT = 5000
 
@@ -29,10 +27,13 @@ class Cascade:
 
 
 @dataclass(frozen=True, slots=True)
-class TableDecoder:
-    table: str
+class TableView:
+    name: TableName
+    table: str  # The same, as text.
     is_wanted: bool  # Otherwise it is read only for its cascades.
-    decode: Callable[[Iterable[bytes]], list[Change]]
+    columns: Sequence[str]
+    old_count: int
+    has_children: bool
     document: Renderer
     cascades: Sequence[tuple[Cascade, Sequence[int]]]  # With the places of its columns in a row.
 
@@ -46,40 +47,42 @@ class TableDecoder:
         return found
 
 
-class Tables:
+class WantedTables:
+    """The log's Subscriber."""
+
     def __init__(self, log: Log, patterns: Sequence[TablePattern], readable: bool) -> None:
         self.log, self.patterns, self.readable = log, patterns, readable
-        self.readers: dict[bytes, TableDecoder | str | None] = {}  # A text says why the rows can't be read.
+        self.ignores_case = log.ignores_case or log.is_archive  # In doubt, a table too many is the smaller harm.
         self.keys: dict[str, tuple[str, ...]] = {}
         self.children: Mapping[TableName, Sequence[TableName]] | None = None
-        self.definition = functools.lru_cache(MAPS_KEPT)(log.table)
+        self.today = functools.lru_cache(MAPS_KEPT)(log.table)
 
-    def wants(self, name: TableName) -> bool:
-        return any(pattern.matches(name, self.log.ignores_case) for pattern in self.patterns)
+    def matches(self, name: TableName) -> bool:
+        return any(pattern.matches(name, self.ignores_case) for pattern in self.patterns)
 
     def forget(self) -> None:
         """After DDL."""
-        self.readers.clear()
-        self.definition.cache_clear()
+        self.today.cache_clear()
         self.children = None
 
-    def reader(self, table_map: bytes) -> TableDecoder | str | None:
-        if len(self.readers) >= MAPS_KEPT:
-            self.readers.clear()
-        name = rows.table_name(table_map)
-        reader: TableDecoder | str | None
+    def wants(self, name: TableName) -> bool:
+        return bool(self.affected(name))
+
+    def definition(self, name: TableName) -> Table | None:
+        """Only MariaDB has types that its table maps don't tell."""
+        return self.today(name) if self.log.mariadb else None
+
+    def has_lost_cascades(self, name: TableName) -> bool:
+        """Of a table that once got a cascading foreign key: whether today's catalog no longer shows any."""
         try:
-            reader = self._reader(name, table_map) if self.affected(name) else None
-        except Unfit as error:
-            if self.log.is_archive:
-                raise Unfit(f"the rows of {name} can't be read from these files: {error}") from None
-            reader = f"rows of {name} can't be read: {error}"
-        self.readers[table_map[TABLE_ID_AND_FLAGS:]] = reader
-        return reader
+            table = None if self.log.is_archive else self.today(name)
+        except Unfit:
+            return False
+        return bool(table and not any(map(acts, table.foreign_keys)))
 
     def affected(self, name: TableName) -> list[TableName]:
         """The wanted tables among this one and those that a change of it may cascade to."""
-        return list(filter(self.wants, self._graph(name).descendants(name)))
+        return list(filter(self.matches, self._graph(name).descendants(name)))
 
     def _graph(self, name: TableName) -> CascadeGraph:
         if self.children is None:
@@ -87,34 +90,33 @@ class Tables:
         family, tables = [name], []
         for parent in family:
             family += [child for child in self.children.get(parent, ()) if child not in family]
-        for child in family if name in self.children and any(map(self.wants, family)) else ():
+        for child in family if name in self.children and any(map(self.matches, family)) else ():
             try:
-                tables.append(self.definition(child))
+                tables.append(self.today(child))
             except Unfit:  # Each of its own rows is a gap anyway.
                 continue
         return CascadeGraph(filter(None, tables))
 
-    def _reader(self, name: TableName, table_map: bytes) -> TableDecoder:
-        log, is_wanted, graph = self.log, self.wants(name), self._graph(name)
-        # Only MariaDB has types that its table maps don't tell.
-        layout = rows.parse_layout(
-            table_map, log.collations, log.mariadb, self.definition(name) if log.mariadb else None
-        )
+    def select(self, table: Table) -> TableView:
+        name, is_wanted, graph = table.name, self.matches(table.name), self._graph(table.name)
         cascades = [
             Cascade(
                 [column.lower() for column in key.parent_columns],
-                *(list(filter(self.wants, graph.effects(key, deleted))) for deleted in (True, False)),
+                *(list(filter(self.matches, graph.effects(key, deleted))) for deleted in (True, False)),
             )
             for key in graph.below(name)
         ]
         referenced = {column for cascade in cascades for column in cascade.columns}
-        columns = [each for each in layout.table.columns if is_wanted or each.name.lower() in referenced]
+        columns = [each for each in table.columns if is_wanted or each.name.lower() in referenced]
         places = {column.name.lower(): place for place, column in enumerate(columns)}
-        self.keys[str(name)] = layout.table.key
-        return TableDecoder(
+        self.keys[str(name)] = table.key
+        return TableView(
+            name=name,
             table=str(name),
             is_wanted=is_wanted,
-            decode=rows.decoder(layout, [column.name for column in columns], len(columns), shares=not self.readable),
+            columns=[column.name for column in columns],
+            old_count=len(columns),
+            has_children=bool(cascades),
             document=document_renderer(columns, self.readable),
             # Where a column had another name then, any update counts.
             cascades=[(c, [places[n] for n in c.columns] if places.keys() >= {*c.columns} else []) for c in cascades],

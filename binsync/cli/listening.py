@@ -8,7 +8,8 @@ from collections.abc import Callable
 from binsync.admin.selection import chosen_lanes
 from binsync.cli.logs import EventPrinter
 from binsync.config.model import Config
-from binsync.engine.runtime.supervisor import Event, Supervisor, Task
+from binsync.engine.runtime.supervisor import Event, Supervisor
+from binsync.engine.runtime.task import Task
 from binsync.errors import BinsyncError, ConfigError, Problem
 
 ADDRESS = re.compile(r"(?:\[(?P<v6>[\w:.%]+)\]|(?P<host>[\w.-]+)):(?P<port>\d{1,5})", re.ASCII)

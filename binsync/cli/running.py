@@ -7,7 +7,8 @@ from binsync.admin.dead_letters import has_dead_letters
 from binsync.admin.selection import chosen_lanes, lanes_of_rule
 from binsync.cli.logs import EventPrinter
 from binsync.config.model import Config
-from binsync.engine.runtime.supervisor import Supervisor, Task
+from binsync.engine.runtime.supervisor import Supervisor
+from binsync.engine.runtime.task import Task
 
 
 def supervise(task: Task) -> int:

@@ -14,7 +14,7 @@ from binsync.cli.reports import say, say_json
 from binsync.cli.running import supervise
 from binsync.cli.verdicts import advice, differing_rules, lane_lines, remainder, summary
 from binsync.config.model import Config
-from binsync.engine.runtime.supervisor import Task
+from binsync.engine.runtime.task import Task
 from binsync.model.lane_id import LaneId
 
 QUIET_SECONDS = 2

@@ -4,7 +4,7 @@ from collections import Counter
 
 from binsync.config.faults import Fault, Location, shown
 from binsync.config.keys import listing
-from binsync.config.kinds import installed, kind_of, output_sections, sink_sections
+from binsync.config.kinds import config_of, installed, kind_of, output_sections, sink_sections
 from binsync.config.model import Config, Include, has_documents
 from binsync.config.sections import Faults, Output, Role
 from binsync.config.source_checks import source_faults
@@ -27,6 +27,7 @@ def cross_faults(config: Config) -> Faults:
     if bool(config.source.url) == bool(config.source.shards):  # A fault of its keys, which is reported.
         return
     yield from source_faults(config)
+    yield from state_faults(config)
     database = min(mysql_address(config.source.history(each).url[0]).database for each in config.source.shard_names)
     outputs = [output for rule in config.rules.values() for output in rule.to]
     writers = Counter((output.sink, output.target) for output in outputs)
@@ -48,6 +49,23 @@ def cross_faults(config: Config) -> Faults:
             is_shared = not tables.exact or writers[output.sink, output.target] > 1
             for place, fault in output.faults(is_shared, max(config.source.shard_names, key=len)):
                 yield (*path, *place), fault
+
+
+def state_faults(config: Config) -> Faults:
+    keepers = [name for name, sink in config.sinks.items() if config_of(sink).keeps_state]
+    kinds = listing([name for name, kind in installed().items() if kind.keeps_state])
+    for name, sink in config.sinks.items():
+        others = [other for other in keepers if other != name]
+        fix = f"write `state: {others[0]}`" if others else f"add a sink with one of {kinds}, and name it as `state`"
+        if sink.state is None and name not in keepers:
+            cause = f"`{name}` can't keep a checkpoint itself, so it needs `state`"
+        elif sink.state is None or sink.state in keepers:
+            continue
+        elif sink.state in config.sinks:
+            cause = f"`{sink.state}` can't keep a checkpoint"
+        else:
+            cause = f"there is no sink {shown(sink.state)}{suggestion(sink.state, keepers)}"
+        yield ("sinks", name, "state"), Fault(cause, fix)
 
 
 def include_faults(includes: dict[str, Include], above: Location, needs_fields: bool) -> Faults:

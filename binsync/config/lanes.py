@@ -10,7 +10,7 @@ from binsync.model.lane_id import LaneId
 from binsync.net.addresses import MysqlAddress
 
 
-def source_of(config: Config, lane: LaneId) -> History:
+def history_of(config: Config, lane: LaneId) -> History:
     return config.source.history(lane.shard)
 
 
@@ -19,7 +19,7 @@ def source_path(shard: str) -> Location:
 
 
 def replica_lanes(config: Config, lane: LaneId) -> dict[LaneId, MysqlAddress]:
-    addresses = source_of(config, lane).replica_addresses
+    addresses = history_of(config, lane).replica_addresses
     return {replace(lane, replica=f"{each.host}:{each.port}"): each for each in addresses}
 
 

@@ -47,6 +47,10 @@ class Documents:
     score: BoundTemplate | None = None
     is_shared: bool = False  # Several of the table's rows may give one member.
 
+    @property
+    def is_member(self) -> bool:
+        return self.config.role is Role.MEMBER
+
 
 @dataclass(frozen=True)
 class Invalidation:

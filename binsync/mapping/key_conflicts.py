@@ -42,7 +42,7 @@ class KeyConflicts:
         for binding in bindings:
             for output in binding.documents:
                 # A default id is escaped, and alone in its index. Members are recounted instead.
-                if output.address.pattern and not (output.form and output.routing):
+                if output.address.pattern and not output.is_member:
                     outputs[output.target][output.address.pattern].append((binding, output))
         for target, by_pattern in outputs.items():
             pairs = list(overlapping(by_pattern))

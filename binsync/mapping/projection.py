@@ -1,6 +1,6 @@
 """What the changes of one table's rows do to a sink. This is the hot path."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,10 @@ from binsync.mapping.rendering import Renderer, Stamp
 from binsync.model.batch import FAILED, Address, Batch, Writes, entry_name
 from binsync.model.checkpoint import DeadLetter
 from binsync.model.forms import Form
+from binsync.model.job_requests import Image
 from binsync.model.schema import Table, TableName
 from binsync.model.values import Change, Key, Row
 
-Image = Mapping[str, Any]  # Some of a row's columns.
 ROW_ERRORS = (RowError, orjson.JSONEncodeError)
 
 

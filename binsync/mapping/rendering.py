@@ -181,7 +181,7 @@ def stamp_source(function: Function, binding: Binding, stamp: Stamp, links: Link
 
 def copied_renderer(binding: Binding, output: Documents, positions: Mapping[str, int]) -> Renderer:
     """The columns that an entry holds as they are. A transform may drop any, and a set's member has none."""
-    fields = () if binding.transform or (output.form and output.routing) else binding.fields
+    fields = () if binding.transform or output.is_member else binding.fields
     return columns_renderer([each.bare for each in fields if each.bare], positions)
 
 

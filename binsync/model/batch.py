@@ -1,6 +1,7 @@
 """Writes on their way to a sink, coalesced: the last one for each entry wins."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,10 +11,10 @@ from binsync.model.schema import TableName
 from binsync.model.values import Key
 
 STAMP = "_binsync"  # The field of each indexed document that says who wrote it.
-KEYSPACE = ""  # Redis's only target; OpenSearch's are its indices.
+KEYSPACE = ""  # The target of plain keys. Any other has a name, as an index has.
 FAILED = b""  # In place of a document that couldn't be made. Like None, it deletes the entry.
 
-Address = Any  # A Redis key or a document's id; or (id, routing). Not a union, to keep checks off the hot path.
+Address = Any  # A key or a document's id; or (id, routing). Not a union, to keep checks off the hot path.
 Writes = dict[Address, bytes | None]
 
 
@@ -45,6 +46,12 @@ class Batch:
     def letters(self) -> list[DeadLetter]:
         """The failures that no later write replaced."""
         return [letter for (target, at), letter in self.failures.items() if self.writes[target].get(at) == FAILED]
+
+    def entries(self) -> Iterator[tuple[str, str]]:
+        """The target and name of each entry that it writes, which clears that entry's dead letter."""
+        yield from ((target, entry_name(address)) for target, writes in self.writes.items() for address in writes)
+        yield from ((KEYSPACE, key) for form, keys in self.signals.items() if form.kind == "bump" for key in keys)
+        yield from ((KEYSPACE, form.subject) for form in self.events)
 
     def yield_to(self, newer: "Batch") -> None:
         """Forget the entries that the other batch writes."""

@@ -1,6 +1,7 @@
 """What a lane stores in its sink. Every later release must open what is defined here: see docs/architecture.md."""
 
-from collections.abc import Mapping
+import time
+from enum import StrEnum, auto
 from typing import Literal, Self
 
 import orjson
@@ -50,7 +51,7 @@ class RuleState(BaseModel):
 
     definition: str = ""  # A digest of the rule as configured; empty once it is removed.
     shape: str = ""  # A digest of what it takes from today's tables.
-    mirrored: list[str] = []  # Regular expressions for the Redis keys that may hold its documents,
+    mirrored: list[str] = []  # Regular expressions for the keys that may hold its documents,
     cached: list[str] = []  # and for those that it invalidates.
     kept: list[str] = []  # Likewise for its counters and streams, which nothing deletes.
     paused: str = ""
@@ -68,10 +69,40 @@ class RuleState(BaseModel):
         return bool(self.paused) and not self.invalidates
 
 
+class CauseKind(StrEnum):
+    """What made a job necessary. Code decides by this; the `reason` beside it is for people."""
+
+    FIRST_START = auto()
+    RULE_EDITED = auto()
+    RULE_PAUSED = auto()
+    RESYNC = auto()
+    REINDEX = auto()
+    RETRY = auto()
+    DDL = auto()
+    GAP = auto()  # Rows changed, and the source doesn't say how.
+    CASCADE = auto()
+    CASCADE_DURING_COPY = auto()
+    SHARED_ENTRIES = auto()
+    TOO_MANY_JOBS = auto()
+    TABLE_RESTORED = auto()
+    SOURCE_CHANGED = auto()
+    LOG_UNAVAILABLE = auto()
+    REPLICA_BEHIND = auto()
+    STATE_LOST = auto()
+    SINK_DAMAGED = auto()
+    SINK_FULL = auto()
+    UNKNOWN = auto()  # Stored by a release that had no such kind, or that has more.
+
+    @classmethod
+    def _missing_(cls, value: object) -> "CauseKind":
+        return cls.UNKNOWN
+
+
 class Cause(BaseModel):
     """Why a rule must be reconciled."""
 
     serial: int
+    kind: CauseKind = CauseKind.UNKNOWN
     reason: str
     first_start: bool = False
     lost_rows: bool = True  # Some rows may lack their entry, so that a search can't find a cascade's rows.
@@ -82,6 +113,7 @@ class Cause(BaseModel):
         sweeping = [each for each in (self, later) if not each.spares_cache]
         return Cause(
             serial=min(self.serial, later.serial),
+            kind=self.kind,
             reason=self.reason,
             first_start=bool(sweeping) and all(each.first_start for each in sweeping),
             lost_rows=self.lost_rows or later.lost_rows,
@@ -176,6 +208,7 @@ class Checkpoint(Stored):
     epoch: int = 0  # The clock at the last job's start, written into each document.
     settled: bool = False  # Nothing was sent beyond this position.
     home: str = ""  # The identity of the index that holds this checkpoint.
+    sink_identity: str = ""  # Under `state: SINK`, that of the server which holds the data.
     rules: dict[str, RuleState] = {}
     spared: list[str] = []  # In a replica's lane: regular expressions for the keys that the sink's own lane mirrors.
     indices: dict[str, IndexState] = {}
@@ -189,7 +222,7 @@ class Checkpoint(Stored):
     fanouts: list[Fanout] = []
     retry: Cause | None = None  # Dead letters are to be tried again.
     purges: list[Purge] = []
-    starved: bool = False  # Redis was full, so entries are removed in place of being written, until it has room.
+    starved: bool = False  # The sink was full, so entries are removed in place of being written, until it has room.
     skipped: bool = False  # The position leapt over transactions, and the streams don't say so yet.
     created: dict[str, int] = {}  # When each followed table was made, by this server's catalog.
     altered: dict[str, tuple[int, int]] = {}  # From and until when logged DDL may have made these anew.
@@ -208,17 +241,9 @@ class Checkpoint(Stored):
         return [*self.rereads, *self.cascades, *self.fanouts, *filter(None, [self.retry])]
 
     def data_patterns(self) -> list[str]:
-        """Of the Redis keys that no invalidation may delete."""
+        """Of the keys that no invalidation may delete."""
         rules = [rule for rule in self.rules.values() if rule.definition]
         return [*self.spared, *(each for rule in rules for each in (*rule.mirrored, *rule.kept))]
-
-    def make_due(self, causes: Mapping[str, Cause]) -> None:
-        for rule, cause in causes.items():
-            self.due[rule] = self.due[rule].merged(cause) if rule in self.due else cause
-
-    def next_serial(self) -> int:
-        self.serial += 1
-        return self.serial
 
 
 class Rates(BaseModel):
@@ -264,8 +289,11 @@ class DeadLetter(Stored):
     rule: str
     table: tuple[str, str] | None  # May be left out where the rule has only one.
     key: Key
-    target: str  # The index; empty in Redis.
-    entry: str  # The document's id, or the Redis key.
+    target: str  # The index; empty for a plain key.
+    entry: str  # The document's id, or the key.
     reason: str
     clock: int = 0
     at: float = 0
+
+    def filed(self, clock: int) -> "DeadLetter":
+        return self.model_copy(update={"clock": clock, "at": time.time()})

@@ -1,4 +1,4 @@
-"""How a batch says what is to be done with a Redis key, where that isn't a plain SET or a plain delete.
+"""How a batch says what is to be done with a key, where that isn't a plain write or a plain delete.
 
 A body that is a document starts with `{`. Any other starts with its form's tag, so that all kinds of entry coalesce,
 wait and are compared alike. A member of a set is an entry of its own, with an address that no key can have.

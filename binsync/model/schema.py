@@ -41,6 +41,7 @@ class TableName(NamedTuple):
 
 
 MOMENTS = (Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP)
+SYSTEM_SCHEMAS = ("mysql", "information_schema", "performance_schema", "sys")
 WHOLE_NUMBERS = (Kind.INTEGER, Kind.BIT, Kind.YEAR)
 
 
@@ -101,3 +102,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     spellings = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), spellings, n=1)
     return f"; did you mean `{spellings[close[0]]}`?" if close else ""
+
+
+def quote_name(*parts: str) -> str:
+    """An identifier for SQL that is sent without arguments."""
+    return ".".join("`" + part.replace("`", "``") + "`" for part in parts)

@@ -1,1 +1,1 @@
-"""Redis and OpenSearch, behind the protocol in `protocol.py`."""
+"""The sinks, each a folder behind `protocol.py`, and registered by its `kind.py`."""

@@ -1,8 +1,9 @@
 """The read side of a sink, for `verify`. Nothing here writes, and any method may raise Outage."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
 from binsync.model.batch import STAMP, Address
 from binsync.model.exact_json import members
@@ -25,24 +26,34 @@ class Mismatch:
 MISSING, ORPHANED = Mismatch("missing"), Mismatch("orphaned")
 
 
-class Contents(Protocol):
-    def limits(self, rules: Collection[str]) -> list[str]:
-        """What stands in the way of comparing these rules, in sentences."""
+class Contents(ABC):
+    """`read` and `entries` are enough. The others are there to be done faster."""
 
-    def compare(self, target: str, expected: Mapping[Address, bytes]) -> dict[Address, Mismatch]:
-        """The entries that don't hold these documents. It sees every acknowledged write."""
-
+    @abstractmethod
     def read(self, target: str, address: Address) -> bytes | None:
-        """What the entry holds, for a person to see."""
+        """What the entry holds, for a person to see. It sees every acknowledged write."""
 
-    def present(self, target: str, addresses: Sequence[Address]) -> list[Address]:
-        """Those that hold anything at all."""
-
+    @abstractmethod
     def entries(self, rules: Collection[str], sample: int | None) -> Iterator[Page]:
         """All that a reconcile of these rules would rewrite or remove, or about `sample` for each. Some may repeat."""
 
+    def limits(self, rules: Collection[str]) -> list[str]:
+        """What stands in the way of comparing these rules, in sentences."""
+        return []
+
+    def compare(self, target: str, expected: Mapping[Address, bytes]) -> dict[Address, Mismatch]:
+        """The entries that don't hold these documents. It runs on as many threads as `write` does."""
+        found = ((address, body, self.read(target, address)) for address, body in expected.items())
+        mismatches = {at: MISSING if held is None else document_mismatch(body, held) for at, body, held in found}
+        return {address: mismatch for address, mismatch in mismatches.items() if mismatch}
+
+    def present(self, target: str, addresses: Sequence[Address]) -> list[Address]:
+        """Those that hold anything at all."""
+        return [address for address in addresses if self.read(target, address) is not None]
+
     def count(self, rule: str) -> int:
         """Of the rule's `entries`. In a large sink it may be an estimate."""
+        return sum(len(addresses) for _, _, addresses in self.entries([rule], None))
 
 
 def document_mismatch(expected: bytes, found: bytes) -> Mismatch | None:

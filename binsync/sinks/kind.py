@@ -10,17 +10,22 @@ from binsync.config.sections import Output
 from binsync.mapping.binding import Binder, Binding
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import Column
-from binsync.sinks.protocol import Sink
+from binsync.sinks.protocol import Writer
+from binsync.sinks.state_store import StateStore
 
 
 class SinkKind(SinkConfig, ABC):
-    """Set `section` and `outputs`, and write `open`. Every command imports it, so import a client only in there."""
+    """Set `section` and `outputs`, and write `writer`. Every command imports it, so import a client only in there."""
 
     binder: type[Binder] = Binder
 
     @abstractmethod
-    def open(self, config: Config, lane: LaneId) -> Sink:
-        """May raise Outage."""
+    def writer(self, section: Any, config: Config, lane: LaneId) -> Writer:
+        """`section` is the sink's own. May raise Outage."""
+
+    def state_store(self, section: Any, config: Config, lane: LaneId) -> StateStore:
+        """For the lane of another sink, whose `state` names this one. Needed where `keeps_state` is true."""
+        raise NotImplementedError
 
     def definition(self, target: str, bindings: Sequence[Binding]) -> dict[str, Any]:
         """What the writer needs in order to make the target. A Misfit's path starts with the rule's name."""
@@ -31,7 +36,7 @@ class SinkKind(SinkConfig, ABC):
         return ""
 
     def links_output(self, deployment: str, lane: LaneId) -> Output | None:
-        """Where to keep the keys of tables that a cascade passes through, if the writer `FindsReferrers`."""
+        """Where to keep the keys of tables that a cascade passes through, if the writer `Searches`."""
         return None
 
     def shown(self, address: str, body: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """Schemas with awkward names, keys and references. Each table has one row, whose secrets are all SECRET."""
 
-from binsync.source.server.session import quote_name
+from binsync.model.schema import quote_name
 
 SECRET = "hunter2"
 ODD = [

@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 from binsync.sinks.opensearch.client import SearchError
-from binsync.sinks.protocol import StateChanged
+from binsync.sinks.state_store import StateChanged
 from tests.agent import documents
 from tests.faults import SearchProxy, eventually
 from tests.sinks.writers import Writer

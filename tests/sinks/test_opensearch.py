@@ -7,7 +7,7 @@ from binsync.model.lane_id import LaneId
 from binsync.sinks.opensearch import bulk, client
 from binsync.sinks.opensearch.client import Client, SearchError
 from binsync.sinks.opensearch.sink import OpenSearch
-from binsync.sinks.protocol import StateChanged
+from binsync.sinks.state_store import StateChanged
 from tests.agent import documents
 from tests.faults import SearchProxy, bulk_items
 from tests.scenes import indices
@@ -131,7 +131,7 @@ def test_an_index_that_a_late_delete_made_again_is_cleared_away_and_a_users_copy
     opensearch.client.indices.create(index=f"{old}-restored", body={"mappings": mappings})
     opensearch.client.indices.delete(index=old)
     writer.write({"0": None})
-    assert writer.sink.is_damaged(writer.checkpoint)
+    assert writer.sink.damage(writer.checkpoint)
     live = Writer(opensearch.url).checkpoint.indices["t"].live
     assert set(indices(opensearch, "t-*")) == {live, f"{old}-restored"}
 

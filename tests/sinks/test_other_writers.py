@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 
 from binsync.sinks.opensearch.client import SearchError
-from binsync.sinks.protocol import StateChanged
+from binsync.sinks.state_store import StateChanged
 from tests.agent import documents
 from tests.faults import SearchProxy, eventually, in_background
 from tests.scenes import INDEX, assert_index_is_right, fill, rule

@@ -1,12 +1,14 @@
 import pytest
 
+from binsync.engine.jobs.job_queue import JobQueue
 from binsync.errors import Outage
 from binsync.model.batch import KEYSPACE, Batch
 from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile
 from binsync.sandbox import RedisServer
-from binsync.sinks.protocol import Commit, OwnedKeys, StateChanged
+from binsync.sinks.protocol import Commit, OwnedKeys
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.sink import Redis
+from binsync.sinks.state_store import StateChanged
 from tests.agent import keys
 from tests.scenes import STRING, assert_keys_are_right, fill, rule
 
@@ -70,16 +72,16 @@ def test_errors_quote_neither_a_key_nor_a_password(limited_url):
 def test_a_scan_that_spans_a_restart_begins_again():
     with RedisServer() as server:
         server.client.mset({f"t:{id}": "{}" for id in range(5000)})
-        sink, footprints = leader(server.url), {"t": OwnedKeys(mirrored=["t:[0-9]+"])}
+        sink, owned = leader(server.url), {"t": OwnedKeys(mirrored=["t:[0-9]+"])}
         job = Reconcile(causes={"t": Cause(serial=1, reason="")}, epoch=1)
         checkpoint = Checkpoint(server="s", position=Position())
-        sink.open(footprints, checkpoint)
-        assert not any(sink.prepare(job, footprints, checkpoint) for _ in range(2))
+        sink.open(owned, checkpoint)
+        assert not any(JobQueue(checkpoint).note_step(job, sink.prepare(job, owned, checkpoint)) for _ in range(2))
         server.stop()
         server.start()
-        while not sink.prepare(job, footprints, checkpoint):
+        while not JobQueue(checkpoint).note_step(job, sink.prepare(job, owned, checkpoint)):
             pass
-        while not sink.sweep(job, footprints, checkpoint):
+        while not JobQueue(checkpoint).note_step(job, sink.sweep(job, owned, checkpoint)):
             pass
         assert keys(server) == {} and not checkpoint.due
 

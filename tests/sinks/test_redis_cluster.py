@@ -9,9 +9,10 @@ from binsync.model.batch import KEYSPACE, Batch
 from binsync.model.checkpoint import Checkpoint, Position
 from binsync.sandbox import RedisCluster
 from binsync.sandbox.redis_groups import command
-from binsync.sinks.protocol import Commit, StateChanged
+from binsync.sinks.protocol import Commit
 from binsync.sinks.redis.cluster.topology import slot_of
 from binsync.sinks.redis.detection import open_redis
+from binsync.sinks.state_store import StateChanged
 from tests.agent import kill
 from tests.faults import eventually
 from tests.sinks.deployments import ROWS, assert_converged, cache_pages, configure, create, read, reconciles, writing

@@ -2,6 +2,7 @@
 
 import json
 
+from binsync.engine.jobs.job_queue import JobQueue
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile, RuleState
 from binsync.model.lane_id import LaneId
@@ -15,12 +16,13 @@ class Writer:
         self.sink = OpenSearch(url, "shop", LaneId(lane))
         fields = {"v": {"type": "keyword"}, **(properties or {}), "_binsync": STAMP_MAPPING}
         definition = {"settings": settings or {}, "mappings": {"properties": fields, **mappings}}
-        self.footprints = {"t": OwnedKeys(indices={"t": definition})}
+        self.owned = {"t": OwnedKeys(targets={"t": definition})}
         record = self.sink.state.load()
         rules = {"t": RuleState(definition="d")}
         self.checkpoint = record.checkpoint or Checkpoint(server="s", position=Position(), rules=rules)
         self.sink.state.claim(record, Lease(holder="h", machine="", pid=1, renewed_at=0))
-        self.sink.open(self.footprints, self.checkpoint)
+        opened, self.jobs = self.sink.open(self.owned, self.checkpoint), JobQueue(self.checkpoint)
+        self.checkpoint.indices, self.checkpoint.home = opened.indices, opened.home
 
     def write(self, rows, clock=None, earlier=None):
         batch = Batch()
@@ -34,12 +36,12 @@ class Writer:
     def begin_reconcile(self, epoch):
         self.checkpoint.clock = self.checkpoint.epoch = epoch
         self.job = Reconcile(causes={"t": Cause(serial=1, reason="resync")}, epoch=epoch)
-        self.sink.prepare(self.job, self.footprints, self.checkpoint)
+        self.jobs.note_step(self.job, self.sink.prepare(self.job, self.owned, self.checkpoint))
 
     def sweep(self, before_each_step=lambda: None):
         for _ in range(10):
             before_each_step()
-            if self.sink.sweep(self.job, self.footprints, self.checkpoint):
+            if self.jobs.note_step(self.job, self.sink.sweep(self.job, self.owned, self.checkpoint)):
                 return self.sink.publish(self.checkpoint)
         raise AssertionError("the sweep doesn't end")
 

@@ -9,25 +9,24 @@ import contextlib
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from binsync.admin.verify.ledger import Ledger, Suspect
 from binsync.admin.verify.report import Finding
-from binsync.admin.waiting import FIRST_POLL, LAST_POLL, Waiter
-from binsync.engine.pipeline.dispatch import Follower
-from binsync.engine.pipeline.writer import Outbox
+from binsync.admin.waiting import Waiter, outstanding
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.monitoring.counters import Counters
+from binsync.engine.pipeline.dispatch import Dispatcher
+from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Claim, Expectation
 from binsync.engine.runtime.lease import Candidate
+from binsync.engine.sink import Sink
 from binsync.errors import BinsyncError, Outage
-from binsync.mapping.rendering import Stamp
 from binsync.model.batch import FAILED, Address, Batch
 from binsync.model.checkpoint import Checkpoint, Position
 from binsync.sinks.contents import MISSING, ORPHANED, Contents, Mismatch
-from binsync.sinks.protocol import Sink
-from binsync.source.binlog.client import Binlog
-from binsync.source.binlog.transactions import Entry
 
 ROUNDS = 6
 STREAK_IN_DOUBT = 4  # Equal looks that stand in for the binlog, where rows changed without events of their own.
@@ -80,55 +79,44 @@ def await_lane(plan: Plan, sink: Sink, on_wait: Callable[[str], None]) -> str:
     """Until it has applied all that the plan has seen committed. Returns why it won't; empty once it has."""
     waiter, onlooker = Waiter(plan.config, plan.lane, lambda: sink, plan.as_of, awaits_failing=False), Candidate()
     progress: object = None
-    progress_at, pause = time.monotonic(), FIRST_POLL
-    while True:
-        record = sink.state.load()
-        checkpoint = record.checkpoint
-        try:
-            reason = waiter.unmet()
-        except Outage:
-            raise
-        except BinsyncError:  # The goal is met but for paused rules, which aren't compared.
-            return ""
-        if not reason:
-            return ""
-        if onlooker.may_lead(record):
-            return f"no agent is running, and {reason}" if checkpoint else reason
-        if checkpoint and plan.edited(checkpoint):
-            return reason
-        if progress != (reached := (reason, checkpoint and checkpoint.position.offset)):
-            progress, progress_at = reached, time.monotonic()
-        elif time.monotonic() - progress_at > PATIENCE:
-            return f"the agent has made no progress for {PATIENCE} s, and {reason}"
-        on_wait(reason)
-        time.sleep(pause)
-        pause = min(pause * 1.3, LAST_POLL)
+    progress_at = time.monotonic()
+    try:
+        for unmet in outstanding([waiter]):
+            reason, checkpoint = unmet[waiter], waiter.record.checkpoint
+            if onlooker.may_lead(sink.load()):  # Unlike the waiter, this raises at an outage.
+                return f"no agent is running, and {reason}" if checkpoint else reason
+            if checkpoint and plan.edited(checkpoint):
+                return reason
+            if progress != (reached := (reason, checkpoint and checkpoint.position.offset)):
+                progress, progress_at = reached, time.monotonic()
+            elif time.monotonic() - progress_at > PATIENCE:
+                return f"the agent has made no progress for {PATIENCE} s, and {reason}"
+            on_wait(reason)
+    except Outage:
+        raise
+    except BinsyncError:  # The goal is met but for paused rules, which aren't compared.
+        pass
+    return ""
 
 
-def unsettle_written(plan: Plan, sink: Sink, ledger: Ledger) -> bool:
+def unsettle_written(plan: Plan, ledger: Ledger) -> bool:
     """Find the entries that were written since the plan was made. True if the log may not name them all."""
-    # The follower works through an outbox. This one is never flushed, and its checkpoint never saved.
-    jobs = Checkpoint(server=plan.server.id, position=Position(gtids=str(plan.as_of)), rules=rule_states(plan))
-    in_doubt, outbox = False, Outbox(sink, plan.server, jobs)
-    follower = Follower(plan, outbox, Stamp(plan.config.name), replan=lambda: None)
-    for entries in logged_since(plan):
-        follower.apply(entries)
-        for target, writes in outbox.batch.writes.items():
-            ledger.unsettle(target, writes)
-        in_doubt |= bool(jobs.due or jobs.repairs() or any(outbox.batch.dirty.values()))
-        outbox.batch, jobs.rereads, jobs.cascades = Batch(), [], []
-    return in_doubt
-
-
-def logged_since(plan: Plan) -> Iterator[list[Entry]]:
-    server, start = plan.server, plan.as_of
-    if start.covers(end := server.executed()):
-        return
-    with contextlib.closing(Binlog(server, Position(gtids=str(start)))) as binlog:
-        reached, reached_at = start, time.monotonic()
+    source, start = plan.source, plan.as_of
+    if start.covers(end := source.now()):
+        return False
+    # Only its jobs are looked at.
+    checkpoint = Checkpoint(server=source.id, position=Position(gtids=start.encode()), rules=rule_states(plan))
+    dispatcher, in_doubt = Dispatcher(ActivePlan(plan, checkpoint), JobQueue(checkpoint), Counters()), False
+    with contextlib.closing(source.stream(checkpoint.position, dispatcher)) as stream:
+        stream.start()
+        reached, reached_at = stream.passed, time.monotonic()
         while not reached.covers(end):
-            yield (entries := binlog.read(LOG_WAIT))
-            if entries or binlog.transactions.applied != reached:
-                reached, reached_at = binlog.transactions.applied, time.monotonic()
+            dispatcher.apply(block := stream.read(LOG_WAIT), batch := Batch())
+            for target, writes in batch.writes.items():
+                ledger.unsettle(target, writes)
+            in_doubt |= bool(checkpoint.due or checkpoint.repairs() or any(batch.dirty.values()))
+            if block.ticks or stream.passed is not reached:
+                reached, reached_at = stream.passed, time.monotonic()
             elif time.monotonic() - reached_at > PATIENCE:
-                raise Outage(f"{server.session.address} has committed transactions that its binlog doesn't deliver")
+                raise Outage(f"{source.address} has committed transactions that its binlog doesn't deliver")
+    return in_doubt

@@ -8,7 +8,7 @@ from binsync.admin.dead_letters import dead_letters
 from binsync.admin.status import lane_status
 from binsync.admin.verify.report import LaneReport
 from binsync.config.model import Config
-from binsync.engine.runtime.lane_process import Task
+from binsync.engine.runtime.task import Task
 from binsync.model.lane_id import LaneId
 
 Differing = Mapping[LaneId, Sequence[str]]  # Each lane's rules.

@@ -12,16 +12,16 @@ from binsync.admin.check import is_unrelated
 from binsync.admin.verify import confirmation
 from binsync.admin.verify.ledger import Ledger, Suspect
 from binsync.admin.verify.report import Finding, LaneReport, RuleReport
-from binsync.config.lanes import source_of
 from binsync.config.model import Config
 from binsync.config.sections import Role
 from binsync.engine.plan.plan import Plan
-from binsync.engine.readback.contents import open_contents
+from binsync.engine.readback.contents import require_contents
 from binsync.engine.readback.expectation import Expectation
 from binsync.engine.readback.sampling import sample_rows
 from binsync.engine.runtime import preflight
 from binsync.engine.safeguards import identity
-from binsync.engine.safeguards.holds import current_holds
+from binsync.engine.safeguards.holds import with_holds
+from binsync.engine.sink import Sink, open_sink
 from binsync.errors import BinsyncError, Outage, Refused
 from binsync.mapping.binding import Binding
 from binsync.model.batch import Address
@@ -29,11 +29,7 @@ from binsync.model.checkpoint import Checkpoint
 from binsync.model.lane_id import LaneId
 from binsync.model.values import Row
 from binsync.sinks.contents import MISSING
-from binsync.sinks.protocol import Sink
-from binsync.sinks.registry import open_sink
-from binsync.source.server import failover
-from binsync.source.server.server import connect
-from binsync.source.snapshot.chunks import estimate_rows
+from binsync.source.registry import open_source
 
 
 class Progress(Protocol):
@@ -50,16 +46,14 @@ def verify_lane(
     try:
         with contextlib.ExitStack() as stack:
             sink = stack.enter_context(contextlib.closing(open_sink(config, lane)))
-            checkpoint = sink.state.load().checkpoint
-            followed = (checkpoint.server, failover.applied(checkpoint)) if checkpoint else ()
-            server = stack.enter_context(contextlib.closing(connect(source_of(config, lane).addresses, *followed)))
-            if checkpoint and is_unrelated(checkpoint, server):  # A repair would replace the data with a stranger's.
-                raise Refused([preflight.unrelated_history(server)])
-            plan = Plan(config, lane, server, checkpoint)
+            checkpoint = sink.load().checkpoint
+            source = stack.enter_context(contextlib.closing(open_source(config, lane.shard).connect(checkpoint)))
+            if checkpoint and is_unrelated(checkpoint, source):  # A repair would replace the data with a stranger's.
+                raise Refused([preflight.unrelated_history(source)])
+            plan = Plan(config, lane, source, checkpoint)
             if checkpoint and (moved := identity.move(plan, checkpoint)):
                 raise Refused([identity.refused_move(plan, moved.cause, "binsync resync")])
-            if holds := current_holds(plan, sink, checkpoint, {}):
-                plan = Plan(config, lane, server, checkpoint, holds)
+            plan = with_holds(plan, sink, checkpoint, {})
             preflight.require_fit([plan], {lane: checkpoint})
             report.rules = [rule_report(plan, name) for name in plan.rules if rules is None or name in rules]
             ledger = stack.enter_context(contextlib.closing(Ledger()))
@@ -93,7 +87,7 @@ class Verifier:
     ) -> None:
         self.expectation, self.sink, self.ledger = expectation, sink, ledger
         self.report, self.progress = report, progress
-        self.contents = open_contents(sink, expectation.plan, checkpoint.rules if checkpoint else {})
+        self.contents = require_contents(sink, expectation.plan, checkpoint.rules if checkpoint else {})
         self.checkpoint = checkpoint
         self.rules = {each.rule: each for each in report.rules if each.compared}
 
@@ -107,7 +101,7 @@ class Verifier:
     def _compare_rows(self, rule: str, sample: int | None) -> None:
         """The sink answers for one chunk while MySQL is asked for the next."""
         flying: deque[Future[list[Suspect]]] = deque()
-        with ThreadPoolExecutor(self.sink.in_flight) as pool:
+        with ThreadPoolExecutor(self.sink.writer.in_flight) as pool:
             for binding, rows in self._rows(rule, sample):
                 batch = self.expectation.render(binding, rows)
                 # No look at the sink can clear a row on which an expression fails.
@@ -118,7 +112,7 @@ class Verifier:
                     self.ledger.keep(Suspect(rule, target, at) for at, rows in batch.moves[target].items() if rows > 1)
                     if expected := {address: body for address, body in writes.items() if body}:
                         flying.append(pool.submit(self._suspects, rule, target, expected))
-                    while len(flying) > self.sink.in_flight:
+                    while len(flying) > self.sink.writer.in_flight:
                         self.ledger.keep(flying.popleft().result())
             for future in flying:
                 self.ledger.keep(future.result())
@@ -126,7 +120,7 @@ class Verifier:
     def _rows(self, rule: str, sample: int | None) -> Iterator[tuple[Binding, list[Row]]]:
         expectation, report = self.expectation, self.rules[rule]
         bindings = expectation.bindings([rule])
-        estimates = [estimate_rows(expectation.plan.session, binding.table.name) for binding in bindings]
+        estimates = [expectation.plan.source.tables.estimate(binding.table.name) for binding in bindings]
         total = sum(estimates)
         for binding, estimate in zip(bindings, estimates, strict=True):
             if sample is None:
@@ -165,8 +159,7 @@ class Verifier:
             if not (count := self.ledger.suspect_count()):
                 return
             # DDL may have changed what the rows give.
-            earlier = self.expectation.plan
-            plan = Plan(earlier.config, earlier.lane, earlier.server, self.checkpoint, earlier.holds)
+            plan = self.expectation.plan.renewed(self.checkpoint, self.expectation.plan.holds)
             if paused := sorted(plan.paused.keys() & self.rules.keys()):
                 raise Outage(f"the table of rule `{paused[0]}` changed meanwhile: {plan.paused[paused[0]]}")
             self.expectation = Expectation(plan)
@@ -175,7 +168,7 @@ class Verifier:
             if self.report.unconfirmed:
                 self._report(least_streak=0)
             elif self.ledger.suspect_count():
-                in_doubt = confirmation.unsettle_written(plan, self.sink, self.ledger)
+                in_doubt = confirmation.unsettle_written(plan, self.ledger)
                 self._report(confirmation.STREAK_IN_DOUBT if in_doubt else 1)
         self.report.unsettled = self.ledger.suspect_count()
 

@@ -19,8 +19,8 @@ from binsync.config.json_schema import schema_text
 from binsync.config.tables import table_pattern
 from binsync.errors import ConfigError, Problem, Refused
 from binsync.model.collation import Dialect
-from binsync.model.schema import TableName, suggestion
-from binsync.source.server.catalog import SYSTEM_SCHEMAS, Catalog
+from binsync.model.schema import SYSTEM_SCHEMAS, TableName, suggestion
+from binsync.source.server.catalog import Catalog
 from binsync.source.server.collations import ServerDialect
 from binsync.source.server.session import MysqlError, Session
 

@@ -9,9 +9,8 @@ from collections.abc import Iterable
 from binsync.config.faults import Fault
 from binsync.config.tables import table_pattern
 from binsync.model.batch import STAMP
-from binsync.model.schema import Table, TableName
+from binsync.model.schema import Table, TableName, quote_name
 from binsync.sinks.opensearch.index_definition import METADATA_FIELDS
-from binsync.source.server.session import quote_name
 
 RESERVED_FIELDS = (*METADATA_FIELDS, STAMP, "*")
 TEMPLATE_CONSTANTS = ("_table", "_db", "_shard")

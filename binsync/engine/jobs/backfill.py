@@ -1,44 +1,38 @@
 """The one way in which a sink is made right when the log can't do it: copy the tables, and sweep what is left."""
 
 import time
-from dataclasses import replace
 
 import structlog
 
-from binsync.engine.jobs import job_queue
+from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.jobs.restores import loading_rules
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.jobs.throttle import Pace
-from binsync.engine.plan.ownership import footprint, rule_states
-from binsync.engine.plan.plan import Plan
-from binsync.engine.redis import streams
+from binsync.engine.monitoring.counters import Counters
+from binsync.engine.pipeline import change_feeds
+from binsync.engine.pipeline.outbox import Outbox
+from binsync.engine.plan.active_plan import ActivePlan
+from binsync.engine.plan.ownership import rule_states
 from binsync.engine.runtime.catch_up import refused_switches
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import Checkpoint, Reconcile
+from binsync.model.checkpoint import CauseKind, Reconcile
+from binsync.model.job_requests import Repair, Scope
 from binsync.model.schema import TableName
-from binsync.sinks.protocol import OwnedByRule
-from binsync.source.snapshot.chunks import estimate_rows
+from binsync.sinks.capabilities import Sweeps
 
 SHORTEST_REST, LONGEST_REST = 0.2, 60
 
 log = structlog.get_logger()
 
 
-def footprints(plan: Plan, checkpoint: Checkpoint) -> OwnedByRule:
-    """A paused rule keeps its data, so only its cached keys are swept."""
-    stored = {rule: checkpoint.rules[rule] for rule in plan.bindings}
-    return {
-        rule: replace(footprint(plan, rule), mirrored=() if state.paused else state.mirrored, cached=state.cached)
-        for rule, state in stored.items()
-    }
-
-
 class Reconciler:
-    def __init__(self, window: SnapshotWindow) -> None:
-        self.window, self.outbox = window, window.outbox
-        self.checkpoint, self.sink = window.outbox.checkpoint, window.outbox.sink
-        self.footprints: OwnedByRule = {}
-        self.pace = Pace(window.plan.config.source.backfill_rows_per_second, self.sink.batch_entries)
+    def __init__(
+        self, active: ActivePlan, jobs: JobQueue, outbox: Outbox, window: SnapshotWindow, counters: Counters
+    ) -> None:
+        self.active, self.jobs, self.outbox, self.window, self.counters = active, jobs, outbox, window, counters
+        self.checkpoint, writer = jobs.checkpoint, outbox.sink.writer
+        self.sweeps = writer if isinstance(writer, Sweeps) else None
+        self.pace = Pace(active.plan.config.source.backfill_rows_per_second, writer.batch_entries)
         self.started_at = time.monotonic()
         self.rests_until: dict[str, float] = {}
 
@@ -55,83 +49,88 @@ class Reconciler:
             self._copy(job)
         else:
             self._sweep(job)
-        self.outbox.unsaved = True
+        self.outbox.note_change()
         return True
 
     def _start(self) -> bool:
-        checkpoint, now = self.checkpoint, time.monotonic()
-        ready = [rule for rule in checkpoint.due if rule in self.footprints and self.rests_until.get(rule, 0) <= now]
-        if checkpoint.restored:
-            loading = loading_rules(self.window.plan, checkpoint)
-            ready = [rule for rule in ready if rule not in loading]
-        if not ready:
+        checkpoint, plan, now = self.checkpoint, self.active.plan, time.monotonic()
+        waiting = loading_rules(plan, checkpoint).union(rule for rule, end in self.rests_until.items() if end > now)
+        if not (ready := [rule for rule in checkpoint.due if rule in self.active.owned and rule not in waiting]):
             return False
         # Where a row gives up an entry, only a copy of the other rules can tell whether one of theirs gives it too.
-        for rule in sorted(self.window.plan.conflicts.with_rivals(ready).difference(ready)):
-            serial = min(checkpoint.due[each].serial for each in ready)
-            job_queue.require_reconcile(checkpoint, [rule], "it shares entries", spares_cache=True, serial=serial)
-            ready.append(rule)
-        epoch = self.window.stamp.epoch = self.outbox.advance_clock(leap=True)
-        checkpoint.reconcile = Reconcile(causes={rule: checkpoint.due.pop(rule) for rule in ready}, epoch=epoch)
+        rivals = sorted(plan.conflicts.with_rivals(ready).difference(ready))
+        serial = min(checkpoint.due[rule].serial for rule in ready)
+        self.jobs.require(Repair(rivals, CauseKind.SHARED_ENTRIES, "it shares entries", Scope.DATA, serial))
+        job = self.jobs.begin_reconcile([*ready, *rivals], self.outbox.begin_epoch(leap=True))
         self.started_at = now
-        for rule, cause in checkpoint.reconcile.causes.items():
+        for rule, cause in job.causes.items():
             log.info("reconciling", rule=rule, cause=cause.reason)
         return True
 
     def _prepare(self, job: Reconcile) -> None:
         if not job.scan:
             self.outbox.drain()
-        if not self.sink.prepare(job, self.footprints, self.checkpoint):
+        active = self.active
+        if self.sweeps and not self.jobs.note_step(job, self.sweeps.prepare(job, active.owned, self.checkpoint)):
             return
-        plan = self.window.plan
-        copied = [binding for rule in job.causes for binding in plan.bindings[rule] if binding.documents]
+        copied = [binding for rule in job.causes for binding in active.plan.bindings[rule] if binding.documents]
         copied = [] if self.checkpoint.starved else copied
-        job.phase, job.tables = "copy", [(binding.name, *binding.table.name) for binding in copied]
-        job.estimate = sum(estimate_rows(plan.session, binding.table.name) for binding in copied)
+        targets = (target for rule in job.causes for target in active.owned[rule].targets)
+        self.jobs.begin_copy(job, [(binding.name, *binding.table.name) for binding in copied], targets)
+        for binding in copied:
+            estimate = active.source.tables.estimate(binding.table.name)
+            job.estimates[binding.name] = job.estimates.get(binding.name, 0) + estimate
+        job.estimate = sum(job.estimates.values())
         self.outbox.drain()
 
     def _copy(self, job: Reconcile) -> None:
         rule, *name = job.tables[0]
-        table = TableName(*name)
-        if table not in self.window.plan.tables:  # It was dropped, which has made the rule due again.
+        table, reader = TableName(*name), self.active.reader
+        job.starts.setdefault(rule, job.copied)
+        if table not in self.active.plan.tables:  # It was dropped, which has made the rule due again.
             job.tables, job.after = job.tables[1:], None
             return
-        projection, batch, started = self.window.projection(table, rule), Batch(), time.monotonic()
-        chunk = self.window.read(projection, job.after, self.pace.chunk_rows)
+        projection, batch, started = reader.projection(table, rule), Batch(), time.monotonic()
+        chunk = reader.read(projection, job.after, self.pace.chunk_rows)
         self.pace.note(len(chunk.rows), started, time.monotonic() - started)
         projection.copy(chunk.rows, batch)
-        self.window.member_resolver.keep_highest(projection, chunk.rows, batch)
+        self.active.members.keep_highest(projection, chunk.rows, batch)
         count, following = len(chunk.rows), chunk.next
 
         def advance() -> None:
             job.copied, job.after = job.copied + count, following
             job.tables = job.tables if following else job.tables[1:]
-            log.info(
-                "copying", rule=rule, rows=job.copied, of=max(job.estimate, job.copied) if job.tables else job.copied
-            )
+            self.counters.copied += count
+            total = max(job.estimate, job.copied) if job.tables else job.copied
+            log.info("copying", rule=rule, rows=job.copied, of=total)
 
         self.window.hold(batch, advance)
 
     def _sweep(self, job: Reconcile) -> None:
-        checkpoint = self.checkpoint
         self.outbox.drain()
         if job.phase != "sweep":
-            streams.retry_refused(self.window.plan, job.causes, self.outbox)
-            self.sink.state.forget_letters(job.causes, before=job.epoch)
+            change_feeds.retry_refused(self.active.plan, job.causes, self.outbox)
+            self.outbox.sink.state.forget_letters(job.causes, before=job.epoch)
             job.phase = "sweep"
-        if not self.sink.sweep(job, self.footprints, checkpoint):
-            return
-        checkpoint.reconcile = None
-        now, today = time.monotonic(), rule_states(self.window.plan)
+        if not self.sweeps or self.jobs.note_step(job, self.sweeps.sweep(job, self.active.owned, self.checkpoint)):
+            self._finish(job)
+
+    def _finish(self, job: Reconcile) -> None:
+        checkpoint, now, today = self.checkpoint, time.monotonic(), rule_states(self.active.plan)
+        self.jobs.finish(job)
         for rule in job.causes:
             if rule not in checkpoint.due and not (checkpoint.starved or today[rule].paused):
                 lasting = checkpoint.rules[rule].model_dump(include={"kept", "may_fail"})
                 checkpoint.rules[rule] = today[rule].model_copy(update=lasting)
                 checkpoint.confirmed[:] = [other for other in checkpoint.confirmed if other != rule]
-            # A rule with ever new causes gets at most half of the time.
+            # After a repair, a rule waits as long as the repair took before it starts another.
             self.rests_until[rule] = now + min(max(now - self.started_at, SHORTEST_REST), LONGEST_REST)
-        self.footprints = footprints(self.window.plan, checkpoint)
+        self.active.note_rules()
         self.outbox.drain()
+        if self.sweeps:
+            self.sweeps.end_sweep()
+        elif repaired := [rule for rule, cause in job.causes.items() if cause.kind is not CauseKind.FIRST_START]:
+            log.warning("not swept", rules=repaired, cause="this sink can't find the entries of rows that are gone")
         for cause in refused_switches(checkpoint):
             log.error("not switched", cause=cause)
         log.info("reconciled", rules=list(job.causes), rows=job.copied, seconds=round(now - self.started_at, 1))

@@ -1,166 +1,196 @@
-"""Putting jobs on a checkpoint's list. Too many small ones collapse into a reconcile. No I/O."""
+"""The one owner of a checkpoint's jobs. Too many small ones collapse into a reconcile. No I/O."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal
 
-import structlog
-
+from binsync.engine.jobs import wildcard_patterns
 from binsync.model.batch import Lookup
-from binsync.model.checkpoint import Cascade, Cause, Checkpoint, Fanout, Reread, RuleState
-from binsync.model.schema import Table, TableName
+from binsync.model.checkpoint import Cascade, Cause, CauseKind, Checkpoint, Fanout, Purge, Reconcile, Reread
+from binsync.model.forms import Form
+from binsync.model.job_requests import Repair, RowInPart, Scope
+from binsync.model.schema import ForeignKey, Table, TableName
 from binsync.model.values import Key
+from binsync.sinks.capabilities import Step
 
 KEYS_PER_JOB = 500
 MOST_FANOUTS = 200
 OLDEST_SERIAL = 1  # For a job that everyone who is waiting already must wait for too.
 KEYS_LISTED = 10_000  # The checkpoint is written with every batch, so it must stay small.
-
-log = structlog.get_logger()
-
-
-def require_reconcile(
-    checkpoint: Checkpoint,
-    rules: Iterable[str],
-    reason: str,
-    *,
-    first_start: bool = False,
-    lost_rows: bool = True,
-    is_asked: bool = False,
-    spares_cache: bool = False,
-    serial: int | None = None,
-) -> None:
-    """A pass that is under way goes on, and another follows it."""
-    for rule in rules:
-        earlier = checkpoint.due.get(rule)
-        cause = Cause(
-            serial=serial or (earlier.serial if earlier else checkpoint.next_serial()),
-            reason=reason,
-            first_start=first_start,
-            lost_rows=lost_rows,
-            is_asked=is_asked,
-            spares_cache=spares_cache,
-        )
-        checkpoint.make_due({rule: cause})
+ASKED = (CauseKind.FIRST_START, CauseKind.RULE_EDITED, CauseKind.RESYNC)
+KEEPING_ENTRIES = (CauseKind.REINDEX, CauseKind.CASCADE_DURING_COPY)  # After these, every row still has its entry.
 
 
-def active_rules(checkpoint: Checkpoint) -> list[str]:
-    return [name for name, rule in checkpoint.rules.items() if rule.definition]
+class JobQueue:
+    """Only it adds, merges and removes jobs. Whoever runs one notes its progress in it, and anyone may read them."""
 
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
 
-def is_complete(checkpoint: Checkpoint, rules: Iterable[str]) -> bool:
-    """Whether every row of these rules has its entry."""
-    pending = [checkpoint.due, checkpoint.reconcile.causes if checkpoint.reconcile else {}]
-    return not any(rule in causes and causes[rule].lost_rows for rule in rules for causes in pending)
+    def active_rules(self) -> list[str]:
+        return [name for name, rule in self.checkpoint.rules.items() if rule.definition]
 
+    def is_complete(self, rules: Iterable[str]) -> bool:
+        """Whether every row of these rules has its entry."""
+        pending = [self.checkpoint.due, self.checkpoint.reconcile.causes if self.checkpoint.reconcile else {}]
+        return not any(rule in causes and causes[rule].lost_rows for rule in rules for causes in pending)
 
-def has_room(checkpoint: Checkpoint) -> bool:
-    lists = [job.keys for job in checkpoint.rereads] + [job.parents for job in checkpoint.cascades]
-    return sum(map(len, lists + [job.keys for job in checkpoint.fanouts])) < KEYS_LISTED
+    def has_room(self) -> bool:
+        checkpoint = self.checkpoint
+        lists = [job.keys for job in checkpoint.rereads] + [job.parents for job in checkpoint.cascades]
+        return sum(map(len, lists + [job.keys for job in checkpoint.fanouts])) < KEYS_LISTED
 
+    def require(self, repair: Repair) -> None:
+        """A reconcile that is under way goes on, and another follows it."""
+        for rule in repair.rules:
+            earlier = self.checkpoint.due.get(rule)
+            cause = Cause(
+                serial=repair.serial or (earlier.serial if earlier else self._next_serial()),
+                kind=repair.kind,
+                reason=repair.reason,
+                first_start=repair.scope is Scope.FIRST_START,
+                lost_rows=repair.kind not in KEEPING_ENTRIES,
+                is_asked=repair.kind in ASKED,
+                spares_cache=repair.scope is Scope.DATA,
+            )
+            self._make_due({rule: cause})
 
-def add_reread(
-    checkpoint: Checkpoint,
-    table: TableName,
-    columns: tuple[str, ...],
-    key: Key,
-    *,
-    reclaims: bool = False,
-    serial: int | None = None,
-) -> None:
-    # The first job may be under way, and takes no more keys.
-    for job in reversed(checkpoint.rereads[1:]):
-        if (job.table, job.columns, job.reclaims) == (table, columns, reclaims) and len(job.keys) < KEYS_PER_JOB:
-            job.keys.append(key)
-            job.serial = min(job.serial, serial or job.serial)
-            return
-    serial = serial or checkpoint.next_serial()
-    checkpoint.rereads.append(Reread(serial=serial, table=table, columns=columns, keys=[key], reclaims=reclaims))
+    def require_new_targets(self, targets: Iterable[str], action: Literal["reindex", "rollback"]) -> None:
+        """In the next reconcile of their rules."""
+        self.checkpoint.reindex |= dict.fromkeys(targets, action)
 
+    def begin_reconcile(self, rules: Iterable[str], epoch: int) -> Reconcile:
+        job = Reconcile(causes={rule: self.checkpoint.due.pop(rule) for rule in rules}, epoch=epoch)
+        self.checkpoint.reconcile = job
+        return job
 
-def add_reclaim(checkpoint: Checkpoint, rule: str, table: Table, key: Key, serial: int | None) -> None:
-    """Another row has given up the entry that this one gives too."""
-    if has_room(checkpoint):
-        add_reread(checkpoint, table.name, table.key, key, reclaims=True, serial=serial)
-    else:
-        require_reconcile(checkpoint, [rule], "many rows gave up shared entries", spares_cache=True, serial=serial)
+    def note_step(self, job: Reconcile, step: Step) -> bool:
+        """Act on what the sink says after a step of a reconcile. Returns whether that was the last of its phase."""
+        checkpoint = self.checkpoint
+        checkpoint.clock = max(checkpoint.clock, step.clock)
+        checkpoint.indices = checkpoint.indices if step.indices is None else dict(step.indices)
+        oldest = min(job.causes.values(), key=lambda cause: cause.serial)
+        for rule in step.sharing:
+            job.causes.setdefault(rule, oldest.model_copy(update={"spares_cache": True}))
+        for rule in step.emptied:
+            job.causes[rule] = job.causes[rule].model_copy(update={"lost_rows": True})
+        if step.repeat:
+            self._make_due(job.causes)
+        job.scan = job.scan if step.place is None else step.place
+        return step.is_done
 
+    def begin_copy(self, job: Reconcile, tables: list[tuple[str, str, str]], prepared: Iterable[str]) -> None:
+        """`prepared` are the targets of the job's rules."""
+        job.phase, job.tables = "copy", tables
+        for target in prepared:
+            self.checkpoint.reindex.pop(target, None)
 
-def add_cascade(checkpoint: Checkpoint, table: TableName, columns: tuple[str, ...], key: Key, suspected: int) -> None:
-    for job in reversed(checkpoint.cascades):
-        alike = (job.table, job.columns, job.suspected) == (table, columns, suspected)
-        if alike and not job.epoch and len(job.parents) < KEYS_PER_JOB:
-            job.parents.append(key)
-            return
-    serial = checkpoint.next_serial()
-    checkpoint.cascades.append(Cascade(serial=serial, table=table, columns=columns, parents=[key], suspected=suspected))
+    def abandon_reconcile(self) -> None:
+        """Its rules are due again, unless they were removed."""
+        checkpoint = self.checkpoint
+        for name, cause in checkpoint.reconcile.causes.items() if checkpoint.reconcile else ():
+            if checkpoint.rules[name].definition:
+                self._make_due({name: cause.model_copy(update={"lost_rows": True})})
+        checkpoint.reconcile = None
 
+    def forget_rule(self, rule: str) -> None:
+        self.checkpoint.due.pop(rule, None)
 
-def add_fanout(checkpoint: Checkpoint, lookup: Lookup, keys: list[Key], after: Key) -> None:
-    """One that is under way goes on; the changes that come meanwhile share one more."""
-    alike = [job for job in checkpoint.fanouts if (job.rule, job.table, job.path, job.keys) == (*lookup, keys)]
-    if len(alike) > 1:
-        max(alike, key=lambda job: job.serial).after = after
-    elif has_room(checkpoint) and len(checkpoint.fanouts) < MOST_FANOUTS:
-        serial = checkpoint.next_serial()
-        checkpoint.fanouts.append(Fanout(serial=serial, **lookup._asdict(), keys=keys, after=after))
-    else:
-        oldest = min((job.serial for job in checkpoint.fanouts), default=None)
-        require_reconcile(checkpoint, [lookup.rule], "too many large fan-outs at once", serial=oldest)
-        checkpoint.fanouts[:] = [job for job in checkpoint.fanouts if job.rule != lookup.rule]
+    def add_reread(
+        self, table: TableName, columns: Key, key: Key, *, reclaims: bool = False, serial: int | None = None
+    ) -> None:
+        rereads = self.checkpoint.rereads
+        for job in reversed(rereads[1:]):  # The first may be under way, and takes no more keys.
+            if (job.table, job.columns, job.reclaims) == (table, columns, reclaims) and len(job.keys) < KEYS_PER_JOB:
+                job.keys.append(key)
+                job.serial = min(job.serial, serial or job.serial)
+                return
+        serial = serial or self._next_serial()
+        rereads.append(Reread(serial=serial, table=table, columns=columns, keys=[key], reclaims=reclaims))
 
+    def add_rereads(self, table: Table, keys: list[Key], serial: int) -> None:
+        self.checkpoint.rereads.append(Reread(serial=serial, table=table.name, columns=table.key, keys=keys))
 
-def adopt_rules(checkpoint: Checkpoint, today: Mapping[str, RuleState]) -> None:
-    """Bring the checkpoint in line with the config and the catalog."""
-    reshaped = set()  # A copy of these can't go on: its place may be in another key, and its index may not fit.
-    for name, state in today.items():
-        stored = checkpoint.rules.get(name) or RuleState()
-        checkpoint.rules[name] = adopted = updated(stored, state)
-        edited = stored.definition != state.definition
-        if edited and name in checkpoint.confirmed:  # It was confirmed for the rule as it then was.
-            checkpoint.confirmed.remove(name)
-        if edited or (stored.shape, bool(stored.paused)) != (adopted.shape, bool(adopted.paused)):
-            reshaped.add(name)
-        if state.paused and state.paused != stored.paused:
-            log.error("rule paused, with its data kept", rule=name, cause=state.paused, invalidates=state.invalidates)
-        if state.is_idle:
-            require_reconcile(checkpoint, [name], "the rule was paused", is_asked=edited)
-        elif edited:
-            reason = "the rule changed" if stored.definition else "first start"
-            require_reconcile(checkpoint, [name], reason, first_start=True, is_asked=True)
-        elif stored.shape != adopted.shape:
-            require_reconcile(checkpoint, [name], "its table's definition changed")
-        if stored.paused and not state.paused:
-            require_reconcile(checkpoint, [name], "the rule was paused", spares_cache=True)
-    for name in checkpoint.rules.keys() - today.keys():
-        checkpoint.rules[name].definition = checkpoint.rules[name].paused = ""
-        checkpoint.rules[name].is_failing = False
-        checkpoint.due.pop(name, None)
-    for job in checkpoint.fanouts:
-        job.after = None if job.rule in reshaped else job.after
-    running = checkpoint.reconcile.causes if checkpoint.reconcile else ()
-    if any(name not in today or today[name].is_idle or name in reshaped for name in running):
-        abandon_reconcile(checkpoint, today)
+    def add_row_in_part(self, request: RowInPart) -> None:
+        if self.has_room():
+            self.add_reread(request.table.name, request.table.key, request.key)
+        else:
+            self.require(request.otherwise)
 
+    def add_reclaim(self, rule: str, table: Table, key: Key, serial: int | None) -> None:
+        """Another row has given up the entry that this one gives too."""
+        if self.has_room():
+            self.add_reread(table.name, table.key, key, reclaims=True, serial=serial)
+        else:
+            reason = "many rows gave up shared entries"
+            self.require(Repair([rule], CauseKind.TOO_MANY_JOBS, reason, Scope.DATA, serial))
 
-def updated(stored: RuleState, today: RuleState) -> RuleState:
-    edited = stored.definition != today.definition
-    keeps_all = today.paused or not edited
-    changes: dict[str, object] = {
-        # Keys of an earlier template or table stay the rule's until a reconcile has removed them.
-        "mirrored": sorted({*stored.mirrored, *today.mirrored}),
-        "cached": sorted({*(stored.cached if keeps_all else ()), *today.cached}),
-        "kept": sorted({*(stored.kept if keeps_all else ()), *today.kept}),  # A shard that was removed may come back.
-        "may_fail": stored.may_fail and not edited,
-        "is_untried": stored.is_untried or (edited and bool(stored.shape)),
-    }
-    if today.paused:  # Its data stays as it was written.
-        changes |= stored.model_dump(include={"shape", "naming"})
-        changes["spelled_by_table"] = stored.spelled_by_table and not edited
-    return today.model_copy(update=changes)
+    def add_cascade(self, table: TableName, columns: Key, key: Key, suspected: int) -> None:
+        cascades = self.checkpoint.cascades
+        for job in reversed(cascades):
+            alike = (job.table, job.columns, job.suspected) == (table, columns, suspected)
+            if alike and not job.epoch and len(job.parents) < KEYS_PER_JOB:
+                job.parents.append(key)
+                return
+        serial = self._next_serial()
+        cascades.append(Cascade(serial=serial, table=table, columns=columns, parents=[key], suspected=suspected))
 
+    def add_lower_cascade(self, job: Cascade, key: ForeignKey, parents: list[Key]) -> None:
+        """It runs before the job that found these parents goes on."""
+        lower = {"table": key.child, "columns": key.columns, "parents": parents, "epoch": 0}
+        self.checkpoint.cascades.insert(0, job.model_copy(update=lower))
 
-def abandon_reconcile(checkpoint: Checkpoint, rules: Collection[str]) -> None:
-    """Its rules are due again, so far as they are among these."""
-    for name, cause in checkpoint.reconcile.causes.items() if checkpoint.reconcile else ():
-        if name in rules:
-            checkpoint.make_due({name: cause.model_copy(update={"lost_rows": True})})
-    checkpoint.reconcile = None
+    def add_fanout(self, lookup: Lookup, keys: list[Key], after: Key) -> None:
+        """One that is under way goes on; the changes that come meanwhile share one more."""
+        fanouts = self.checkpoint.fanouts
+        alike = [job for job in fanouts if (job.rule, job.table, job.path, job.keys) == (*lookup, keys)]
+        if len(alike) > 1:
+            max(alike, key=lambda job: job.serial).after = after
+        elif self.has_room() and len(fanouts) < MOST_FANOUTS:
+            fanouts.append(Fanout(serial=self._next_serial(), **lookup._asdict(), keys=keys, after=after))
+        else:
+            oldest, reason = min((job.serial for job in fanouts), default=None), "too many large fan-outs at once"
+            self.require(Repair([lookup.rule], CauseKind.TOO_MANY_JOBS, reason, serial=oldest))
+            fanouts[:] = [job for job in fanouts if job.rule != lookup.rule]
+
+    def put_last(self, job: Fanout) -> None:
+        self.finish(job)
+        self.checkpoint.fanouts.append(job)
+
+    def restart_fanouts(self, rules: Collection[str]) -> None:
+        for job in self.checkpoint.fanouts:
+            job.after = None if job.rule in rules else job.after
+
+    def add_retry(self) -> None:
+        serial = self.checkpoint.retry.serial if self.checkpoint.retry else self._next_serial()
+        self.checkpoint.retry = Cause(serial=serial, kind=CauseKind.RETRY, reason="dlq retry")
+
+    def add_patterns(self, form: Form, patterns: Collection[str], now: float) -> None:
+        purges = self.checkpoint.purges
+        purges += wildcard_patterns.share_out(form, patterns, purges, now, self._next_serial)
+
+    def next_purge(self, now: float) -> Purge | None:
+        """The job whose scan is under way; else all that are due, as one."""
+        purges = self.checkpoint.purges
+        if running := next((job for job in purges if job.scan), None):
+            return running
+        if len(due := [job for job in purges if job.not_before <= now]) > 1:
+            due = [wildcard_patterns.merged(due)]
+            purges[:] = [*due, *(job for job in purges if job.not_before > now)]
+        return due[0] if due else None
+
+    def finish(self, job: Reconcile | Cause | Reread | Cascade | Fanout | Purge) -> None:
+        checkpoint = self.checkpoint
+        checkpoint.reconcile = None if job is checkpoint.reconcile else checkpoint.reconcile
+        checkpoint.retry = None if job is checkpoint.retry else checkpoint.retry
+        lists: list[list[Any]] = [checkpoint.rereads, checkpoint.cascades, checkpoint.fanouts, checkpoint.purges]
+        for jobs in lists:
+            jobs[:] = [other for other in jobs if other is not job]
+
+    def _make_due(self, causes: Mapping[str, Cause]) -> None:
+        due = self.checkpoint.due
+        for rule, cause in causes.items():
+            due[rule] = due[rule].merged(cause) if rule in due else cause
+
+    def _next_serial(self) -> int:
+        self.checkpoint.serial += 1
+        return self.checkpoint.serial

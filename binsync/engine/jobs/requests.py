@@ -1,12 +1,14 @@
 """Requests that commands left in the sink become jobs."""
 
 from binsync.config.model import Config
-from binsync.engine.jobs import job_queue
+from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.plan import Plan
 from binsync.engine.safeguards.identity import addresses, rules_digest
-from binsync.model.checkpoint import Cause, Checkpoint, Request
+from binsync.engine.sink import Sink
+from binsync.model.checkpoint import CauseKind, Request
+from binsync.model.job_requests import Repair
 from binsync.model.lane_id import LaneId
-from binsync.sinks.protocol import OwnedByRule, Sink
+from binsync.sinks.protocol import OwnedByRule
 
 
 def addressed(request: Request, config: Config, lane: LaneId) -> Request:
@@ -16,19 +18,19 @@ def addressed(request: Request, config: Config, lane: LaneId) -> Request:
 
 def requests_for(plan: Plan, sink: Sink) -> list[Request]:
     requests = sink.state.requests()
-    return [each for each in requests if each.definitions in ("", rules_digest(plan.config, plan.lane))]
+    ours = rules_digest(plan.config, plan.lane) if requests else ""
+    return [each for each in requests if each.definitions in ("", ours)]
 
 
-def accept(request: Request, checkpoint: Checkpoint, footprints: OwnedByRule) -> None:
+def accept(request: Request, jobs: JobQueue, owned: OwnedByRule) -> None:
     if request.action == "retry":
-        serial = checkpoint.retry.serial if checkpoint.retry else checkpoint.next_serial()
-        checkpoint.retry = Cause(serial=serial, reason="dlq retry")
-    else:
-        rules = [rule for rule in job_queue.active_rules(checkpoint) if request.covers(rule)]
-        is_resync = request.action == "resync"
-        job_queue.require_reconcile(checkpoint, rules, request.action, lost_rows=is_resync, is_asked=is_resync)
-        if request.allow_deletes:
-            checkpoint.confirmed = sorted({*checkpoint.confirmed, *rules})
-        if request.action != "resync":
-            owned = filter(None, map(footprints.get, rules))
-            checkpoint.reindex |= {name: request.action for each in owned for name in each.indices}
+        jobs.add_retry()
+        return
+    rules = [rule for rule in jobs.active_rules() if request.covers(rule)]
+    jobs.require(Repair(rules, CauseKind.RESYNC if request.action == "resync" else CauseKind.REINDEX, request.action))
+    if request.allow_deletes:
+        jobs.checkpoint.confirmed = sorted({*jobs.checkpoint.confirmed, *rules})
+    if request.action != "resync":
+        jobs.require_new_targets(
+            (name for rule in rules if rule in owned for name in owned[rule].targets), request.action
+        )

@@ -6,39 +6,40 @@ Only one read is held at a time: of two, the older could land last.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from binsync.engine.pipeline.writer import Outbox
-from binsync.engine.plan.plan import Plan
-from binsync.engine.readback.expectation import Expectation
-from binsync.mapping.rendering import Stamp
 from binsync.model.batch import Batch
-from binsync.source.server.gtid import GtidSet
+from binsync.source.protocol import ChangeSource, Offset
+
+
+class HeldRead(NamedTuple):
+    batch: Batch
+    read_at: Offset
+    then: Callable[[], None]
 
 
 class SnapshotWindow:
-    def __init__(self, plan: Plan, outbox: Outbox, stamp: Stamp) -> None:
-        self.outbox, self.stamp = outbox, stamp
-        self.read_at = GtidSet()
-        self.then: Callable[[], None] = lambda: None
-        self.use(plan)
+    def __init__(self, source: ChangeSource) -> None:
+        self.source = source
+        self.held: HeldRead | None = None
 
-    def use(self, plan: Plan) -> None:
-        """What is held was read with the old columns, so it is read again."""
-        self.plan, self.outbox.held = plan, None
-        self.expectation = Expectation(plan, self.stamp)
-        self.tables, self.member_resolver = self.expectation.tables, self.expectation.member_resolver
-        self.projection, self.read = self.tables.projection, self.tables.read
-
-    def hold(self, batch: Batch, then: Callable[[], None]) -> None:
+    def hold(self, batch: Batch, then: Callable[[], None] = lambda: None) -> None:
         """`then` records the progress, in the checkpoint that goes out with these writes."""
-        self.outbox.held, self.then, self.read_at = batch, then, self.outbox.server.executed()
+        self.held = HeldRead(batch, self.source.now(), then)
 
-    def release(self, passed: GtidSet) -> bool:
-        outbox = self.outbox
-        if outbox.held is None or not passed.covers(self.read_at):
+    def yield_to(self, newer: Batch) -> None:
+        if self.held:
+            self.held.batch.yield_to(newer)
+
+    def drop(self) -> None:
+        """Its job will read the rows again."""
+        self.held = None
+
+    def release(self, passed: Offset, batch: Batch) -> bool:
+        """Into the batch, which must then be sent. False if it is too early."""
+        if not (held := self.held) or not passed.covers(held.read_at):
             return False
-        outbox.batch.absorb(outbox.held)
-        outbox.held = None
-        self.then()
-        outbox.flush()
+        batch.absorb(held.batch)
+        self.held = None
+        held.then()
         return True

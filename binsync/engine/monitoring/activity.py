@@ -1,33 +1,32 @@
 """What a lane's loop notes as it goes, for the threads that report on it."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable
 from typing import Literal
 
 from binsync.engine.monitoring.counters import Counters, Letters
-from binsync.engine.pipeline.writer import Outbox
-from binsync.model.checkpoint import Checkpoint, Lease
-from binsync.sinks.protocol import State
+from binsync.model.checkpoint import Checkpoint
+from binsync.sinks.state_store import State
 
 RECOVERY_SECONDS = 1
 COUNT_SECONDS = 5
 
-Role = Literal["starting", "standby", "leader"]
+Standing = Literal["starting", "standby", "leader"]
 
 
 class Activity:
+    """Only the loop's thread changes it."""
+
     def __init__(self, rules: Iterable[str], on_lead: Callable[[], None] = lambda: None) -> None:
         self.on_lead = on_lead
-        self.role: Role = "starting"
+        self.role: Standing = "starting"
         self.is_waiting = False
         self.turns = self.outages = self.writes_at_outage = 0
         self.counters, self.letters = Counters(), Letters(rules)
         self.count_at = 0.0
         self.counted_for: object = None  # Dead letters change only with a save.
-        self.lease: Lease | None = None
-        self.outbox: Outbox | None = None
-        self.remembered: Checkpoint | None = None
-        self.decoded: tuple[str, Checkpoint] | None = None
+        self.last_saved: str | Checkpoint | None = None
 
     def begin_waiting(self) -> None:
         """One outage is many attempts."""
@@ -45,27 +44,28 @@ class Activity:
         self.role, self.is_waiting = "standby", is_waiting
         self.turns += 1
 
-    def step_down(self) -> Checkpoint | None:
-        """Returns the last checkpoint that was saved."""
-        self.remembered = self.saved()
-        self.role, self.outbox, self.lease = "starting", None, None
-        return self.remembered
+    def step_down(self) -> None:
+        self.role = "starting"
 
-    def attend(self, state: State, seconds_led: float) -> None:
+    def note_saved(self, checkpoint: str | Checkpoint, writes: int = 0) -> None:
+        """As it was sent or loaded. Never the leader's own copy, which it keeps changing."""
+        self.last_saved = checkpoint
+        self.counters.writes += writes
+
+    def attend(self, state: State, seconds_led: float, is_writing: bool) -> None:
         """One of the leader's chores."""
-        saved = self.outbox and self.outbox.last_saved
-        if saved is not self.counted_for and time.monotonic() >= self.count_at:
+        if self.last_saved is not self.counted_for and time.monotonic() >= self.count_at:
             self.letters.count(state)
-            self.counted_for, self.count_at = saved, time.monotonic() + COUNT_SECONDS
+            self.counted_for, self.count_at = self.last_saved, time.monotonic() + COUNT_SECONDS
         # A sink that refuses writes still lets an attempt begin, and may take a while to say no.
-        is_doubtful = self.outbox and self.outbox.flying and self.counters.writes == self.writes_at_outage
-        self.is_waiting &= seconds_led < RECOVERY_SECONDS or bool(is_doubtful)
+        is_doubtful = is_writing and self.counters.writes == self.writes_at_outage
+        self.is_waiting &= seconds_led < RECOVERY_SECONDS or is_doubtful
 
     def saved(self) -> Checkpoint | None:
-        """What the sink has, as far as this process knows. Never the leader's own copy, which it keeps changing."""
-        outbox, decoded = self.outbox, self.decoded
-        if not (text := outbox and outbox.last_saved):
-            return self.remembered
-        if not decoded or decoded[0] is not text:
-            decoded = self.decoded = text, Checkpoint.decode(text)
-        return decoded[1]
+        """What the sink has, as far as this process knows. Any thread may ask, and none may change it."""
+        return decoded(saved) if isinstance(saved := self.last_saved, str) else saved
+
+
+@functools.lru_cache(maxsize=1)
+def decoded(checkpoint: str) -> Checkpoint:
+    return Checkpoint.decode(checkpoint)

@@ -2,39 +2,28 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from binsync.model.checkpoint import Checkpoint, Reconcile
-from binsync.model.schema import TableName
-from binsync.model.values import Change
-from binsync.sinks.protocol import State
-from binsync.source.server.session import Session
-from binsync.source.snapshot.chunks import estimate_rows
+from binsync.model.checkpoint import Checkpoint
+from binsync.sinks.state_store import State
 
 LETTERS_READ = 1000  # With more, only their total is known.
 
-Decoder = Callable[[Iterable[bytes]], list[Change]]
 Phase = Literal["due", "prepare", "queued", "copy", "sweep"]
 
 
 class Counters:
-    """Since the process began. Another thread may read it."""
+    """Since the process began. The loop's thread counts, and the monitor's reads."""
 
     def __init__(self) -> None:
         self.changes: dict[tuple[str, ...], list[int]] = {}  # One count for all the rules that use a table.
         self.writes = self.copied = 0
 
-    def counting(self, decode: Decoder, rules: Iterable[str]) -> Decoder:
-        count = self.changes.setdefault(tuple(dict.fromkeys(rules)), [0])
-
-        def counted(events: Iterable[bytes]) -> list[Change]:
-            changes = decode(events)
-            count[0] += len(changes)
-            return changes
-
-        return counted
+    def cell(self, rules: Iterable[str]) -> list[int]:
+        """Whose one item counts the changed rows of a table that these rules use."""
+        return self.changes.setdefault(tuple(dict.fromkeys(rules)), [0])
 
     def rows(self) -> Counter[str]:
         found: Counter[str] = Counter()
@@ -73,16 +62,6 @@ class Share:
     rows: int = 0
     estimate: int = 0
     rows_ahead: int = 0  # Still to copy before this rule is done, those of earlier rules too.
-
-
-def note_shares(job: Reconcile, session: Session) -> None:
-    """Before each step of the copy, which takes the rules one after another."""
-    if not job.estimates:
-        estimates: Counter[str] = Counter()
-        for rule, *name in job.tables:
-            estimates[rule] += estimate_rows(session, TableName(*name))
-        job.estimates = dict(estimates)
-    job.starts.setdefault(job.tables[0][0], job.copied)
 
 
 def shares(checkpoint: Checkpoint) -> dict[str, Share]:

@@ -1,13 +1,21 @@
 """A lane's report to its supervisor, and what health and readiness follow from it. No I/O."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from binsync.engine.monitoring.counters import Share
-from binsync.engine.monitoring.lag import Lag
 from binsync.engine.monitoring.watchdog import STUCK_SECONDS
+from binsync.model.checkpoint import Rates
+from binsync.model.lag import Lag
 
 LaneState = Literal["starting", "standby", "following", "reconciling", "waiting", "stopped"]
+
+
+class Pulse(NamedTuple):
+    """What a leader tells `status` through its lease."""
+
+    rates: Rates | None = None
+    is_stuck: bool = False
 
 
 @dataclass(frozen=True)

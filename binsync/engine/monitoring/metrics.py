@@ -18,7 +18,7 @@ Key = TypeVar("Key", bound=tuple[str, ...])  # The values of a sample's labels.
 OF_LANES: dict[str, tuple[str, Callable[[Vitals], Figure]]] = {
     "leader": ("1 if this process leads the lane.", Vitals.leads),
     "source_up": ("1 if MySQL answers this process.", lambda lane: lane.reaches_source),
-    "sink_full": ("1 while Redis is full, and changed entries are removed.", lambda lane: lane.is_starved),
+    "sink_full": ("1 while the sink is full, and changed entries are removed.", lambda lane: lane.is_starved),
     "lag_seconds": ("Age of the oldest transaction that the sink lacks.", lambda lane: lane.lag.seconds),
     "lag_transactions": ("Transactions that the sink lacks.", lambda lane: lane.lag.transactions),
     "replica_delay_seconds": ("How far the source is behind its own primary.", lambda lane: lane.lag.replica_delay),

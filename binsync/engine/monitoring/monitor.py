@@ -3,17 +3,17 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import structlog
 
 from binsync.engine.monitoring.activity import Activity
 from binsync.engine.monitoring.counters import shares
-from binsync.engine.monitoring.health import LaneState, RuleVitals, Vitals
-from binsync.engine.monitoring.lag import Lag, LagProbe
+from binsync.engine.monitoring.health import LaneState, Pulse, RuleVitals, Vitals
 from binsync.engine.monitoring.watchdog import Watchdog
 from binsync.model.checkpoint import Checkpoint, Rates
-from binsync.net.addresses import MysqlAddress
+from binsync.model.lag import Lag
+from binsync.source.protocol import LagProbe
 
 REPORT_SECONDS = 1
 MEASURE_SECONDS = 2
@@ -24,10 +24,10 @@ log = structlog.get_logger()
 
 
 class Monitor:
-    def __init__(self, activity: Activity, addresses: Sequence[MysqlAddress], send: Callable[[Vitals], None]) -> None:
-        self.activity, self.lag_probe, self.send = activity, LagProbe(addresses), send
+    def __init__(self, activity: Activity, lag_probe: LagProbe, send: Callable[[Vitals], None]) -> None:
+        self.activity, self.lag_probe, self.send = activity, lag_probe, send
         self.watchdog = Watchdog(time.monotonic())
-        self.lag = Lag()
+        self.lag, self.pulse = Lag(), Pulse()
         self.reaches_source: bool | None = None
         self.reports: deque[tuple[float, Vitals]] = deque(maxlen=REPORTS_IN_A_RATE)
 
@@ -39,7 +39,7 @@ class Monitor:
         warn_at = 0.0
         while True:
             self.lag = self.lag_probe.measure(self.activity.saved)
-            self.reaches_source = self.lag_probe.server is not None
+            self.reaches_source = self.lag.is_answered
             if (cause := self.lag.warning()) and time.monotonic() >= warn_at and self.activity.role != "standby":
                 log.warning("the binlog may expire", cause=cause)
                 warn_at = time.monotonic() + REPEAT_WARNING
@@ -50,9 +50,9 @@ class Monitor:
             now = time.monotonic()
             vitals = self._vitals(now)
             self.send(vitals)
-            if self.reports and (lease := self.activity.lease):
+            if self.reports:
                 then, earlier = self.reports[0]
-                lease.rates, lease.stuck = rates(earlier, vitals, now - then), vitals.is_stuck
+                self.pulse = Pulse(rates(earlier, vitals, now - then), vitals.is_stuck)
             self.reports.append((now, vitals))
             time.sleep(REPORT_SECONDS)
 

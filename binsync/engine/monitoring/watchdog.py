@@ -10,11 +10,11 @@ import threading
 from dataclasses import dataclass
 from types import FrameType
 
-from binsync.engine.pipeline.writer import WRITER
+from binsync.sinks.opensearch.aliases import WRITER
 
 STUCK_SECONDS = 20
 LONGEST_SERVER_CALL = 90
-CLIENTS = ("binsync.source.", "binsync.sinks.")
+CLIENTS = ("binsync.source.", "binsync.sinks.", "binsync.engine.sink")
 
 
 @dataclass

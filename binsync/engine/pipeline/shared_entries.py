@@ -6,28 +6,30 @@ MySQL is asked only about an entry that is deleted, or that a row takes while th
 
 from collections import defaultdict
 
-from binsync.engine.jobs import job_queue
-from binsync.engine.jobs.snapshot_window import SnapshotWindow
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.pipeline.flights import Flights
+from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.readback.expectation import Claim
 from binsync.model.batch import FAILED, Address, Batch, entry_name
 from binsync.model.checkpoint import DeadLetter
+from binsync.sinks.capabilities import ReadsBack
 
 ROWS_NAMED = 20
 
 
 class SharedEntries:
-    def __init__(self, window: SnapshotWindow) -> None:
-        self.window, self.outbox, self.checkpoint = window, window.outbox, window.outbox.checkpoint
-        self.may_have_letters = self.outbox.sink.state.letter_count() > 0
+    def __init__(self, active: ActivePlan, jobs: JobQueue, flights: Flights) -> None:
+        self.active, self.jobs, self.flights, self.writer = active, jobs, flights, flights.sink.writer
+        self.may_have_letters = flights.sink.state.letter_count() > 0
 
     def settle(self, batch: Batch) -> None:
         """Just before it is sent. The changes behind it must be visible."""
-        for target in self.window.plan.conflicts.shapes.keys() & {*batch.writes, *batch.moves}:
+        for target in self.active.plan.conflicts.shapes.keys() & {*batch.writes, *batch.moves}:
             deleted = self._names(target, [address for address, body in batch.writes[target].items() if not body])
             if not (doubtful := deleted | self._names(target, self._occupied(target, batch))):
                 continue
             claims: defaultdict[str, dict[object, Claim]] = defaultdict(dict)
-            for found in self.window.expectation.claims_by_name(target, doubtful):
+            for found in self.active.expectation.claims_by_name(target, doubtful):
                 for claim in found:
                     claims[entry_name(claim.address)][claim.row] = claim
             for name in doubtful:
@@ -35,25 +37,27 @@ class SharedEntries:
             for claim in (claim for name in deleted for claim in claims[name].values()):
                 if claim.body and claim.key:
                     binding = claim.binding
-                    job_queue.add_reclaim(self.checkpoint, binding.name, binding.table, claim.key, batch.serial)
+                    self.jobs.add_reclaim(binding.name, binding.table, claim.key, batch.serial)
 
     def _names(self, target: str, addresses: list[Address]) -> set[str]:
-        return {name for name in map(entry_name, addresses) if self.window.plan.conflicts.may_be_shared(target, name)}
+        return {name for name in map(entry_name, addresses) if self.active.plan.conflicts.may_be_shared(target, name)}
 
     def _occupied(self, target: str, batch: Batch) -> list[Address]:
         """Of the entries that rows have taken or left, those that another row may hold."""
-        may_be_shared, occupied, unknown = self.window.plan.conflicts.may_be_shared, [], []
-        flying = set[Address]().union(*(flight.batch.writes.get(target, ()) for flight in self.outbox.flying))
+        may_be_shared, occupied, unknown = self.active.plan.conflicts.may_be_shared, [], []
+        flying = set[Address]().union(*(flight.batch.writes.get(target, ()) for flight in self.flights.flying))
         for address, rows in batch.moves[target].items():
             if rows > 1 or address in flying:
                 occupied.append(address)
             elif may_be_shared(target, entry_name(address)):
                 unknown.append(address)
-        return occupied + (self.outbox.sink.taken(target, unknown, self.checkpoint.reconcile) if unknown else [])
+        if unknown and isinstance(self.writer, ReadsBack):
+            return occupied + self.writer.taken(target, unknown, self.jobs.checkpoint.reconcile)
+        return occupied + unknown
 
     def _list(self, batch: Batch, target: str, name: str, claims: list[Claim]) -> None:
         """The letter has an address that holds nothing, since the next write of the entry itself would clear it."""
-        address = f"binsync:{self.window.plan.config.name}:shared:{name}"
+        address = f"binsync:{self.active.plan.config.name}:shared:{name}"
         if len(claims) < 2:
             if self.may_have_letters:
                 batch.writes[target][address] = None

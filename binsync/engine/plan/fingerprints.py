@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from binsync.config.lanes import lane_rules, source_of
+from binsync.config.lanes import history_of, lane_rules
 from binsync.config.model import Config, has_documents
 from binsync.errors import Unfit
 from binsync.mapping.transform import load_transform
@@ -23,7 +23,7 @@ KEY_ORDER = (
 
 def definitions(config: Config, lane: LaneId) -> dict[str, str]:
     """A digest of each rule, which other sinks' outputs don't change."""
-    database, found = source_of(config, lane).addresses[0].database, {}
+    database, found = history_of(config, lane).addresses[0].database, {}
     for name, rule in lane_rules(config, lane).items():
         outputs = [stated(output) for output in rule.to if output.sink == lane.name]
         written = {key: value for key, value in stated(rule).items() if key not in ("to", "table")}

@@ -13,11 +13,11 @@ from binsync.model.digests import digest
 from binsync.sinks.protocol import OwnedKeys
 
 
-def footprint(plan: Plan, rule: str) -> OwnedKeys:
-    return footprint_of(plan, plan.bindings[rule])
+def owned_keys(plan: Plan, rule: str) -> OwnedKeys:
+    return owned_by(plan, plan.bindings[rule])
 
 
-def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> OwnedKeys:
+def owned_by(plan: Plan, bindings: Sequence[Binding]) -> OwnedKeys:
     documents = [output for binding in bindings for output in binding.documents]
     invalidations = [output for binding in bindings for output in binding.invalidations]
     counters = {each.keys[0].pattern for each in invalidations if each.form and each.form.kind == "bump"}
@@ -25,7 +25,7 @@ def footprint_of(plan: Plan, bindings: Sequence[Binding]) -> OwnedKeys:
         mirrored=sorted({output.address.pattern for output in documents if not output.target}),
         cached=sorted({key.pattern for output in invalidations for key in output.keys} - counters),
         spared_at_first=[key.pattern for each in invalidations if each.config.start == "now" for key in each.keys],
-        indices={output.target: plan.index_definitions[output.target] for output in documents if output.target},
+        targets={output.target: plan.targets[output.target] for output in documents if output.target},
         collections={each.address.pattern: each.form.kind for each in documents if each.form and each.routing},
         counters=sorted(counters),
         lifetimes={each.address.pattern: each.form for each in documents if each.form and each.form.amount},
@@ -40,7 +40,7 @@ def held_by_shards(plan: Plan, rule: str) -> list[str]:
     """Regular expressions for the keys in which any shard holds the rule's data, counters or streams."""
     if not plan.sharding.own or any(each.target for each in plan.bindings[rule][0].documents):
         return []
-    owned = footprint_of(plan, [plan.bind(rule, each.table, Sharding(ANY_SHARD)) for each in plan.bindings[rule]])
+    owned = owned_by(plan, [plan.bind(rule, each.table, Sharding(ANY_SHARD)) for each in plan.bindings[rule]])
     return list(map(plan.sharding.for_any_shard, [*owned.mirrored, *owned.counters, *owned.streams]))
 
 
@@ -58,7 +58,7 @@ def rule_states(plan: Plan) -> dict[str, RuleState]:
         if pattern := plan.patterns.get(rule):
             state.database, state.table = "*".join(pattern.database), "*".join(pattern.table)
         if bindings := plan.bindings.get(rule):
-            owned = footprint(plan, rule)
+            owned = owned_keys(plan, rule)
             state.shape, state.naming = digest(sorted({shape(plan, each) for each in bindings})), naming(plan, rule)
             state.mirrored, state.cached = list(owned.mirrored), list(owned.cached)
             state.kept = held_by_shards(plan, rule) or [*owned.counters, *owned.streams]

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from binsync.config.lanes import lane_rules
 from binsync.config.model import Config, Rule
 from binsync.config.tables import table_pattern
 from binsync.engine.plan.fingerprints import definitions
+from binsync.engine.plan.holds import Hold
 from binsync.errors import Problem, Unfit
 from binsync.mapping import reduction
 from binsync.mapping.binding import Binding, field_names
@@ -26,23 +26,9 @@ from binsync.mapping.shards import Sharding
 from binsync.model.batch import Lookup
 from binsync.model.checkpoint import Checkpoint
 from binsync.model.lane_id import LaneId
-from binsync.model.schema import ForeignKey, Table, TableName, suggestion
+from binsync.model.schema import SYSTEM_SCHEMAS, ForeignKey, Table, TableName, suggestion
 from binsync.sinks.registry import sink_kind
-from binsync.source.binlog.rows import require_decodable
-from binsync.source.server.catalog import SYSTEM_SCHEMAS, Catalog
-from binsync.source.server.collations import ServerDialect
-from binsync.source.server.link_tables import link_tables
-from binsync.source.server.preflight import is_view, table_problems
-from binsync.source.server.server import Server
-
-
-class Hold(NamedTuple):
-    """Why a rule that fits its tables may write no data for now."""
-
-    problem: Problem
-    is_failing: bool = False  # Nearly all of its rows fail.
-    key: str = ""  # Or the key of a set that its rows spell in two ways.
-    found_at: float = 0
+from binsync.source.protocol import ChangeSource
 
 
 class Plan:
@@ -50,23 +36,22 @@ class Plan:
         self,
         config: Config,
         lane: LaneId,
-        server: Server,
+        source: ChangeSource,
         checkpoint: Checkpoint | None = None,
         holds: Mapping[str, Hold] | None = None,
     ) -> None:
-        self.config, self.lane, self.session = config, lane, server.session
-        self.server, self.holds = server, holds or {}
+        self.config, self.lane, self.source, self.holds = config, lane, source, holds or {}
         self.definitions = definitions(config, lane)
         self.spelled_by_table = {
             rule
             for rule, stored in (checkpoint.rules.items() if checkpoint else ())
             if stored.spelled_by_table and stored.definition == self.definitions.get(rule)
         }
-        self.as_of = server.executed()
-        server.await_visible(self.as_of)
-        self.catalog, self.dialect = Catalog(server.session), ServerDialect(server.session)
+        self.as_of = source.now()
+        source.await_visible(self.as_of)
+        self.catalog, self.dialect = source.tables, source.tables.dialect
         self.rules, self.sharding = lane_rules(config, lane), Sharding(lane.shard, tuple(config.source.shards))
-        self.patterns = {name: rule.tables(server.session.address.database) for name, rule in self.rules.items()}
+        self.patterns = {name: rule.tables(source.address.database) for name, rule in self.rules.items()}
         self.places = {rule: place for place, rule in enumerate(self.rules)}
         self.wild = [rule for rule, pattern in self.patterns.items() if not pattern.exact]
         self.naming: defaultdict[TableName, list[str]] = defaultdict(list)  # The other rules, by folded name.
@@ -87,9 +72,13 @@ class Plan:
         self.graph = CascadeGraph(self._with_ancestors(), self._sees)
         if self.links_output:
             self._link_tables()
-        self.index_definitions = self._define_indices()
+        self.targets = self._define_targets()
         self.conflicts = KeyConflicts(each for rule in self.rules for each in self.bindings.get(rule, ()))
         self.lookups: dict[Lookup, Watch] = {watch.lookup: watch for watch in self._watches()}
+
+    def renewed(self, checkpoint: Checkpoint | None, holds: Mapping[str, Hold]) -> "Plan":
+        """From the catalog as it is now."""
+        return Plan(self.config, self.lane, self.source, checkpoint, holds)
 
     def edited(self, checkpoint: Checkpoint | None) -> set[str]:
         """The rules that haven't run as they are now written."""
@@ -147,14 +136,14 @@ class Plan:
         written, is_pattern = self.reduced.get(rule) or self.rules[rule], not self.patterns[rule].exact
         binder = self.kind.binder(rule, written, table, is_pattern, self.dialect, sharding or self.sharding)
         load = partial(self._include, rule, table.name.database)
-        find_links = partial(link_tables, self.session)
+        find_links = self.catalog.link_tables
         binding = binder.bind(self.lane.name, load, self.config.folder, find_links, rule in self.spelled_by_table)
         for watch in watches_of(binding):
             for column in watch.columns():
-                require_decodable(watch.table.column(column))
+                self.catalog.require_readable(watch.table.column(column))
                 require_computable(watch.table, column, self.dialect)
         for column in {*binding.key_columns(), *binding.document_columns()}:
-            require_decodable(table.column(column))
+            self.catalog.require_readable(table.column(column))
             require_computable(table, column, self.dialect)
         return binding
 
@@ -165,11 +154,11 @@ class Plan:
         return replace(logged, name=today.name, key=key, unique_keys=today.unique_keys, foreign_keys=today.foreign_keys)
 
     def _bind_rules(self) -> None:
-        names = self.catalog.table_names() if self.wild else []
+        names = self.catalog.names() if self.wild else []
         for rule, pattern in self.patterns.items():
             exact, ignore_case = pattern.exact, self.catalog.ignores_case
             candidates = [exact] if exact else [name for name in names if pattern.matches(name, ignore_case)]
-            if refusals := [problem for name in candidates for problem in table_problems(self.session, name)]:
+            if refusals := [problem for name in candidates for problem in self.catalog.problems(name)]:
                 self.misfits[rule] = self.paused[rule] = refusals[0]
                 self.denied.add(rule)
                 continue
@@ -214,9 +203,9 @@ class Plan:
         return self._missing(pattern.exact)
 
     def _missing(self, wanted: TableName) -> str:
-        if is_view(self.session, wanted):
+        if self.catalog.is_view(wanted):
             return f"{wanted} is a view, which has no rows in the binlog; name the table behind it"
-        names, (database, table) = self.catalog.table_names(), wanted
+        names, (database, table) = self.catalog.names(), wanted
         near = suggestion(table, (name.table for name in names if name.database == database))
         far = suggestion(str(wanted), (str(name) for name in names if name.table.lower() == table.lower()))
         return f"no table {wanted}{near or far or '; name a table that exists'}"
@@ -235,7 +224,7 @@ class Plan:
         name = table_pattern(text, database).exact
         assert name
         self.included[self.fold(name)].add(rule)
-        if self.spelling(name) not in self.tables and (refusals := table_problems(self.session, name)):
+        if self.spelling(name) not in self.tables and (refusals := self.catalog.problems(name)):
             self.denied.add(rule)
             raise Unfit(f"{refusals[0].cause}; {refusals[0].fix}")
         if table := self._load(name):
@@ -257,7 +246,7 @@ class Plan:
                 if (parent := self._load(key.parent)) and parent.name not in found:
                     found[parent.name] = parent
                     tables.append(parent)
-                elif not parent and (refusals := table_problems(self.session, key.parent)):
+                elif not parent and (refusals := self.catalog.problems(key.parent)):
                     # Its own foreign keys are hidden from us, so a cascade through it could go unseen.
                     own = [rule for rule in self.rules_on(table.name) if rule in self.bindings]
                     for rule in own or list(self.bindings):
@@ -272,11 +261,11 @@ class Plan:
             if links and linking.needs_own_rule(links, self.bindings_on(name)):
                 self.bindings[linking.link_rule(name)] = [self.bind(linking.link_rule(name), self.tables[name])]
 
-    def _define_indices(self) -> dict[str, dict[str, object]]:
+    def _define_targets(self) -> dict[str, dict[str, object]]:
         while True:
             bindings = [binding for bindings in self.bindings.values() for binding in bindings]
-            indices = {output.target for binding in bindings for output in binding.documents if output.target}
+            targets = {output.target for binding in bindings for output in binding.documents if output.target}
             try:
-                return {index: self.kind.definition(index, bindings) for index in indices}
+                return {target: self.kind.definition(target, bindings) for target in targets}
             except Misfit as error:
                 self._refuse(str(error.path[0]), error, *error.path[1:])

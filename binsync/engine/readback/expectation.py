@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from binsync.engine.plan.plan import Plan
-from binsync.engine.readback.table_reader import Matching, TableReader
-from binsync.engine.redis.set_members import MemberResolver
+from binsync.engine.readback.members import MemberResolver
+from binsync.engine.readback.table_reader import TableReader
 from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.references import key_at
 from binsync.mapping.inversion import Inverse, Opaque
@@ -18,7 +18,7 @@ from binsync.model.batch import Address, Batch, entry_name
 from binsync.model.forms import MEMBER_PREFIXES
 from binsync.model.schema import TableName
 from binsync.model.values import Key, Row
-from binsync.source.snapshot.presence import tables_having
+from binsync.source.tables import Matching
 
 CHUNK_ROWS = 2000
 
@@ -39,8 +39,8 @@ class Claim:
 
 class Expectation:
     def __init__(self, plan: Plan, stamp: Stamp | None = None) -> None:
-        self.plan, self.tables = plan, TableReader(plan, stamp or Stamp(plan.config.name))
-        self.member_resolver = MemberResolver(self.tables)
+        self.plan, self.reader = plan, TableReader(plan, stamp or Stamp(plan.config.name))
+        self.members = MemberResolver(self.reader)
         self.users: defaultdict[Inverse, list[Binding]] = defaultdict(list)
 
     @functools.cached_property
@@ -49,7 +49,7 @@ class Expectation:
         found: defaultdict[str, ByStart[Inverse]] = defaultdict(ByStart)
         shared: dict[object, Inverse] = {}
         for binding in self.bindings(self.plan.rules):
-            for output in (each for each in binding.documents if not (each.form and each.routing)):
+            for output in (each for each in binding.documents if not each.is_member):
                 own = Inverse(output.address, binding.table)
                 if (inverse := shared.setdefault((output.target, own.form), own)) is own:
                     found[output.target].add(output.address.texts[0], own)
@@ -60,29 +60,21 @@ class Expectation:
         return [each for rule in rules for each in self.plan.bindings.get(rule, ()) if each.documents]
 
     def projection(self, binding: Binding) -> Projection:
-        return self.tables.projection(binding.table.name, binding.name)
+        return self.reader.projection(binding.table.name, binding.name)
 
     def chunks(self, binding: Binding, matching: Matching | None = None, size: int = CHUNK_ROWS) -> Iterator[list[Row]]:
-        after = None
-        while True:
-            chunk = self.tables.read(self.projection(binding), after, size, matching)
-            yield chunk.rows
-            if (after := chunk.next) is None:
-                return
+        return self.reader.chunks(self.projection(binding), matching, size)
 
     def render(self, binding: Binding, rows: Sequence[Row]) -> Batch:
         batch = Batch()
         self.projection(binding).copy(rows, batch)
-        self.member_resolver.keep_highest(self.projection(binding), rows, batch)
+        self.members.keep_highest(self.projection(binding), rows, batch)
         return batch
 
     def claims(self, target: str, addresses: Collection[Address]) -> Iterator[list[Claim]]:
         """The rows that give these entries now, under any of the lane's rules: an entry may pass between them."""
-        if self.member_resolver.member_sources:
-            yield [
-                Claim(binding, key, at, body)
-                for at, (binding, key, body) in self.member_resolver.find(addresses).items()
-            ]
+        if self.members.sources:
+            yield [Claim(binding, key, at, body) for at, (binding, key, body) in self.members.find(addresses).items()]
             addresses = {address for address in addresses if not address.startswith(MEMBER_PREFIXES)}
         for claims in self.claims_by_name(target, set(map(entry_name, addresses))):
             yield [claim for claim in claims if claim.address in addresses]
@@ -112,6 +104,6 @@ class Expectation:
                 continue
             for first in range(0, len(keys), CHUNK_ROWS):
                 matching = inverse.columns, keys[first : first + CHUNK_ROWS]
-                having = tables_having(self.plan.session, [each.table for each in bindings], *matching)
+                having = self.plan.source.tables.having([each.table for each in bindings], matching)
                 for binding in (each for each in bindings if each.table.name in having):
                     yield from ((binding, rows) for rows in self.chunks(binding, matching))

@@ -8,11 +8,9 @@ from dataclasses import replace
 from binsync.engine.readback.expectation import CHUNK_ROWS, Expectation
 from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.references import key_at
-from binsync.model.schema import Column, Kind, Table
+from binsync.model.schema import Kind, Table
 from binsync.model.values import Row, key_text
-from binsync.source.server.session import Session, quote_name
-from binsync.source.snapshot.chunks import read_chunk
-from binsync.source.snapshot.results import select, selected
+from binsync.source.tables import Tables
 
 RUNS, SHORTEST_RUN = 200, 2
 END_KEYS = 100  # Read from each end, to learn which characters the keys use.
@@ -47,13 +45,13 @@ def quick_sample(expectation: Expectation, binding: Binding, wanted: int, estima
 
 
 def runs(expectation: Expectation, binding: Binding, wanted: int) -> Iterator[list[Row]]:
-    projection, session = expectation.projection(binding), expectation.plan.session
+    projection, tables = expectation.projection(binding), expectation.plan.source.tables
     count = max(min(-(-wanted // SHORTEST_RUN), RUNS), wanted // CHUNK_ROWS)
     by_first_column = replace(binding.table, key=binding.table.key[:1])
     seen: set[int] = set()
-    starts = points(session, binding.table, count)
+    starts = points(tables, binding.table, count)
     for start in random.sample(starts, len(starts)):  # The caller may stop early.
-        rows = read_chunk(session, by_first_column, projection.columns, (start,), round(wanted / count)).rows
+        rows = tables.read(by_first_column, projection.columns, (start,), round(wanted / count)).rows
         keyed = {key_at(row, projection.key_places): row for row in rows}
         fresh = {key: row for key, row in keyed.items() if key and hash(key) not in seen}
         seen.update(map(hash, fresh))
@@ -63,12 +61,13 @@ def runs(expectation: Expectation, binding: Binding, wanted: int) -> Iterator[li
             yield list(fresh.values())
 
 
-def points(session: Session, table: Table, count: int) -> list[str]:
+def points(tables: Tables, table: Table, count: int) -> list[str]:
     """Ascending values for the key's first column."""
     column = table.column(table.key[0])
     if column.kind is not Kind.INTEGER and (column.kind not in (Kind.TEXT, Kind.BINARY) or len(table.key) > 1):
         return []
-    lowest, highest = (end_keys(session, table, column, order) for order in ("ASC", "DESC"))
+    ends = (tables.first_rows(table, [column.name], END_KEYS, descending) for descending in (False, True))
+    lowest, highest = ([key_text(value) for (value,) in rows] for rows in ends)
     if not (lowest and highest):
         return []
     if column.kind is Kind.INTEGER:
@@ -83,12 +82,6 @@ def points(session: Session, table: Table, count: int) -> list[str]:
     return [
         prefix + "".join(alphabet[n // power % len(alphabet)] for power in powers) for n in spread(low, high, count)
     ]
-
-
-def end_keys(session: Session, table: Table, column: Column, order: str) -> list[str]:
-    name = quote_name(column.name)
-    sql = f"SELECT {selected(column)} FROM {quote_name(*table.name)} ORDER BY {name} {order} LIMIT {END_KEYS}"
-    return [key_text(value) for (value,) in select(session, sql, (column,))]
 
 
 def spread(low: int, high: int, count: int) -> list[int]:

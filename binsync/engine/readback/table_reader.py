@@ -1,20 +1,17 @@
 """Rows of a rule's table as MySQL has them now, with all that its includes add."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 from binsync.engine.plan.plan import Plan
-from binsync.errors import Outage, RowError
+from binsync.errors import MALFORMED, Outage, RowError
 from binsync.mapping.binding import Binding
 from binsync.mapping.joins.assembly import Assembler, Fetch, Included
 from binsync.mapping.projection import Projection
 from binsync.mapping.rendering import Stamp
 from binsync.model.schema import Table, TableName
 from binsync.model.values import Key, Row
-from binsync.source.binlog.rows.codegen import MALFORMED
-from binsync.source.snapshot.children import read_children
-from binsync.source.snapshot.chunks import Chunk, read_chunk
+from binsync.source.tables import Chunk, Joined, Matching
 
-Matching = tuple[Sequence[str], Sequence[Key]]
 GROWTH = 1.5
 
 
@@ -48,21 +45,29 @@ class TableReader:
         after: Key | None,
         limit: int,
         matching: Matching | None = None,
-        condition: str | None = None,
+        joined: Joined | None = None,
     ) -> Chunk:
         try:
-            return self._read(projection, after, limit, matching, condition)
+            return self._read(projection, after, limit, matching, joined)
         except MALFORMED:  # The stream has yet to reach the DDL. Starting again reads the catalog anew.
             raise Outage(f"a column changed its type while {projection.table.name} was read") from None
 
+    def chunks(self, projection: Projection, matching: Matching | None, size: int) -> Iterator[list[Row]]:
+        after = None
+        while True:
+            chunk = self.read(projection, after, size, matching)
+            yield chunk.rows
+            if (after := chunk.next) is None:
+                return
+
     def _read(
-        self, projection: Projection, after: Key | None, limit: int, matching: Matching | None, condition: str | None
+        self, projection: Projection, after: Key | None, limit: int, matching: Matching | None, joined: Joined | None
     ) -> Chunk:
         """Halving the chunk both bounds the memory and singles out a row whose document can't be built."""
-        session, assemblers = self.plan.session, self.assemblers[projection]
+        tables, assemblers = self.plan.source.tables, self.assemblers[projection]
         while True:
             fitting = min(limit, self.rows_that_fit.get(projection, limit))
-            chunk = read_chunk(session, projection.table, projection.columns, after, fitting, matching, condition)
+            chunk = tables.read(projection.table, projection.columns, after, fitting, matching, joined)
             if not assemblers:
                 return chunk
             try:
@@ -86,4 +91,4 @@ class TableReader:
     def _fetch(self, fetch: Fetch, parents: Sequence[Key]) -> Generator[tuple[Row, int], None, None]:
         join = fetch.join
         order = None if fetch.grouped else join.order
-        return read_children(self.plan.session, join.edges, parents, fetch.link_columns, fetch.columns, order)
+        return self.plan.source.tables.children(join.edges, parents, fetch.link_columns, fetch.columns, order)

@@ -1,46 +1,91 @@
 """When `wait`, `run --once` and the commands that leave a request are done."""
 
-from binsync.config.lanes import source_of
+import threading
+import time
+from collections.abc import Iterator
+
 from binsync.config.model import Config
 from binsync.engine.plan.fingerprints import definitions
+from binsync.engine.sink import Sink
 from binsync.errors import BinsyncError
 from binsync.model.checkpoint import Checkpoint
 from binsync.model.lane_id import LaneId
-from binsync.source.server.gtid import GtidSet
-from binsync.source.server.server import Server, most_advanced, survey
+from binsync.source.protocol import Head, Offset
 
 FULL = "it is at its maxmemory, so changed entries are removed and not written"
+
+
+FIRST_POLL, LAST_POLL = 0.01, 0.2
+OTHER_RULES_SECONDS = 15  # Longer than a lease, so the leader is known to be alive.
+
+
+def polls(stop: threading.Event | None = None) -> Iterator[None]:
+    """The pace of every loop that watches another process: at once, and then ever less often."""
+    pause, stop = FIRST_POLL, stop or threading.Event()
+    while not stop.is_set():
+        yield
+        stop.wait(pause)
+        pause = min(pause * 1.3, LAST_POLL)
+
+
+class WantedRules:
+    """Tells whether a checkpoint has this config's rules, and for how long it has had others."""
+
+    def __init__(self, config: Config, lane: LaneId) -> None:
+        self.definitions, self.agreed_at = definitions(config, lane), time.monotonic()
+
+    def lack(self, checkpoint: Checkpoint) -> str:
+        """In words; empty if it has them."""
+        stored = {(name, rule.definition) for name, rule in checkpoint.rules.items()}
+        return "" if self.definitions.items() <= stored else "no agent runs this config's rules yet"
+
+    def seconds_lacking(self, checkpoint: Checkpoint | None) -> float:
+        """Give it each checkpoint of a running agent, and None while there is none."""
+        if not (checkpoint and self.lack(checkpoint)):
+            self.agreed_at = time.monotonic()
+            return 0
+        return time.monotonic() - self.agreed_at
+
+    def are_overdue(self, checkpoint: Checkpoint | None) -> bool:
+        """An agent that is starting has the old rules for a moment."""
+        return self.seconds_lacking(checkpoint) > OTHER_RULES_SECONDS
 
 
 class Goal:
     """The transactions are applied, under the config's rules, and so are the jobs that arose up to then."""
 
-    def __init__(self, config: Config, lane: LaneId, gtids: GtidSet) -> None:
-        self.gtids, self.definitions = gtids, definitions(config, lane)
+    def __init__(self, rules: WantedRules, offset: Offset) -> None:
+        self.rules, self.offset = rules, offset
         self.serial: int | None = None
 
-    def forget_lost(self, source: Server) -> None:
-        """Transactions that a failover lost will never be applied. A replica may merely be behind."""
-        if not source.read_only and not source.last_executed.covers(self.gtids):
-            self.gtids, self.serial = source.last_executed, None
+    def forget_lost(self, head: Head) -> None:
+        """Transactions that a failover lost will never be applied."""
+        if head.is_final and not head.offset.covers(self.offset):
+            self.offset, self.serial = head.offset, None
 
-    def has_rules(self, checkpoint: Checkpoint) -> bool:
-        return self.definitions.items() <= {(name, rule.definition) for name, rule in checkpoint.rules.items()}
+    def reset(self, reason: str) -> str:
+        """More jobs will come, and count too. Returns the reason."""
+        self.serial = None
+        return reason
 
-    def unmet(self, checkpoint: Checkpoint | None, position: GtidSet | None = None) -> str:
+    def unmet(self, checkpoint: Checkpoint | None, reached: Offset | None = None) -> str:
         """What it waits for; empty once it is met."""
         if checkpoint is None:
-            self.serial = None
-            return "no agent has started it yet"
-        if not self.has_rules(checkpoint):
-            return "no agent runs this config's rules yet"
-        position = position or GtidSet.parse(checkpoint.position.gtids)
-        if not position.covers(self.gtids):
-            self.serial = None
-            return f"it is {position.missing(self.gtids):,} transactions behind"
+            return self.reset("no agent has started it yet")
+        if reason := self.rules.lack(checkpoint):
+            return reason
+        reached = reached or self.offset.parse(checkpoint.position.gtids)
+        if not reached.covers(self.offset):
+            return self.reset(f"it is {reached.behind(self.offset):,} transactions behind")
         self.serial = checkpoint.serial if self.serial is None else self.serial
         oldest = checkpoint.oldest_job()
         return describe_jobs(checkpoint) if oldest is not None and oldest <= self.serial else ""
+
+    def unmet_in(self, sink: Sink, checkpoint: Checkpoint | None) -> str:
+        """For one who watches the leader, which may have yet to notice a loss."""
+        if (reason := self.unmet(checkpoint)) or not checkpoint:
+            return reason
+        return (damage := sink.checks.damage(checkpoint)) and self.reset(damage)
 
 
 def paused_rules(checkpoint: Checkpoint) -> BinsyncError | None:
@@ -79,18 +124,3 @@ def describe_jobs(checkpoint: Checkpoint) -> str:
         return f"{loading[0]} is being restored without the binlog, and is copied once it is loaded"
     due = [(name, cause) for name, cause in checkpoint.due.items() if not checkpoint.rules[name].is_idle]
     return f"it will reconcile {', '.join(name for name, _ in due)} ({due[0][1].reason})" if due else ""
-
-
-def committed(config: Config, lane: LaneId, checkpoint: Checkpoint | None) -> tuple[GtidSet, set[str]]:
-    """All that the source has committed now, and the ids of the servers that answer."""
-    source, servers = locate(config, lane, checkpoint)
-    return source.last_executed, servers
-
-
-def locate(config: Config, lane: LaneId, checkpoint: Checkpoint | None) -> tuple[Server, set[str]]:
-    """The server that speaks for the source, already closed, and the ids of those that answer."""
-    servers = survey(source_of(config, lane).addresses)
-    for server in servers:
-        server.close()
-    followed, history = (checkpoint.server, GtidSet.parse(checkpoint.position.gtids)) if checkpoint else ("", None)
-    return most_advanced(servers, followed, history), {server.id for server in servers}

@@ -7,32 +7,25 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, MutableMapping
 from multiprocessing.connection import Connection
 from typing import Any
 
 import structlog
 
-from binsync.config.model import Config
+from binsync.config.lanes import lane_rules
+from binsync.engine.monitoring.activity import Activity
 from binsync.engine.monitoring.health import Vitals
 from binsync.engine.monitoring.monitor import Monitor
 from binsync.engine.runtime.lane import Lane
+from binsync.engine.runtime.task import Task
 from binsync.errors import BinsyncError, describe_bug
-from binsync.model.checkpoint import Request
 from binsync.model.lane_id import LaneId
+from binsync.source.registry import open_source
 
 STOP_SECONDS = 5  # Then a lane is killed, which loses nothing. Docker kills everything after 10.
 
 Event = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Task:
-    config: Config
-    lanes: Sequence[LaneId]
-    once: bool = False
-    request: Request | None = None
 
 
 class Leading:
@@ -70,11 +63,12 @@ def run_lane(task: Task, lane: LaneId, pipe: Connection, parent: int) -> None:
     gc.freeze()
     sys.setswitchinterval(0.001)  # A writer thread mustn't wait 5 ms for the GIL.
     try:
-        worker = Lane(task.config, lane, stop, task.once, task.request)
-        worker.activity.on_lead = lambda: send(Leading())
+        source = open_source(task.config, lane.shard)
+        activity = Activity(lane_rules(task.config, lane), on_lead=lambda: send(Leading()))
+        monitor = Monitor(activity, source.lag_probe(), send)
         if not task.once:
-            Monitor(worker.activity, worker.addresses, send).start()
-        worker.run()
+            monitor.start()
+        Lane(task, lane, source, stop, activity, lambda: monitor.pulse).run()
     except BinsyncError as error:
         structlog.get_logger().error("stopped", cause=str(error))
         sys.exit(error.exit_status)

@@ -6,11 +6,13 @@ import secrets
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
+from binsync.engine.monitoring.health import Pulse
 from binsync.errors import Outage
 from binsync.model.checkpoint import Lease
-from binsync.sinks.protocol import Record, State
+from binsync.sinks.state_store import Record, State
 
 RENEW_SECONDS = 1.5
 LEASE_SECONDS = 10
@@ -40,10 +42,10 @@ class Candidate:
 
 
 class HeldLease:
-    """A claimed lease, renewed by a thread of its own so that a slow batch doesn't lose it."""
+    """A claimed lease, renewed by a thread of its own so that a slow batch doesn't lose it. That thread owns it."""
 
-    def __init__(self, state: State, seen: Record, lease: Lease) -> None:
-        self.state, self.lease = state, lease
+    def __init__(self, state: State, seen: Record, lease: Lease, pulse: Callable[[], Pulse]) -> None:
+        self.state, self.lease, self.pulse = state, lease, pulse
         self.failure: Outage | None = None
         self.ended = threading.Event()
         # An outage is a run of short tenures, and `status` must show its cause through each of them.
@@ -64,7 +66,7 @@ class HeldLease:
     def _keep(self) -> None:
         try:
             while not self.ended.wait(RENEW_SECONDS):
-                self.lease.renewed_at = time.time()
+                self.lease.renewed_at, (self.lease.rates, self.lease.stuck) = time.time(), self.pulse()
                 self.state.renew(self.lease)
                 self.lease.waiting = ""
         except Outage as error:
@@ -78,6 +80,10 @@ def machine() -> str:
         return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')}"
     except OSError:
         return ""
+
+
+def is_leading(lease: Lease | None) -> bool:
+    return bool(lease and not lease.released and is_alive(lease))
 
 
 def is_alive(lease: Lease) -> bool:

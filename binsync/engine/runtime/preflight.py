@@ -3,31 +3,27 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from binsync.engine.plan.ownership import footprint
+from binsync.engine.plan.ownership import owned_keys
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Expectation
 from binsync.engine.safeguards.forecast import rule_losses
 from binsync.engine.safeguards.holds import eviction_problems
 from binsync.engine.safeguards.neighbours import overlap_problems
+from binsync.engine.sink import Sink
 from binsync.errors import ConfigError, Outage, Problem, Refused
 from binsync.model.checkpoint import Checkpoint, Request
 from binsync.model.lane_id import LaneId
-from binsync.sinks.protocol import Sink
-from binsync.source.binlog.client import nearest_file
-from binsync.source.server import failover
-from binsync.source.server.failover import Verdict
-from binsync.source.server.preflight import server_problems
-from binsync.source.server.server import Server
+from binsync.source.protocol import ChangeSource, Verdict
 
 
-def require_settings(server: Server, sink: Sink, is_first: bool) -> None:
+def require_settings(source: ChangeSource, sink: Sink, is_first: bool) -> None:
     """A lane that has run before waits for them to be put right: it may be looking at a failover in progress."""
-    if problems := [*server_problems(server.session), *sink_problems(sink)]:
+    if problems := [*source.problems(), *sink_problems(sink)]:
         raise Refused(problems) if is_first else Outage(str(Refused(problems)))
 
 
 def sink_problems(sink: Sink) -> list[Problem]:
-    return [Problem(sink.name, cause, fix) for cause, fix in sink.problems()]
+    return [Problem(sink.name, cause, fix) for cause, fix in sink.checks.problems()]
 
 
 def require_fit(plans: Sequence[Plan], checkpoints: Mapping[LaneId, Checkpoint | None]) -> None:
@@ -42,23 +38,25 @@ def require_fit(plans: Sequence[Plan], checkpoints: Mapping[LaneId, Checkpoint |
 def foreign_problems(plan: Plan, sink: Sink, checkpoint: Checkpoint | None) -> dict[str, Problem]:
     """By rule. The keys of a rule that has run are its own; the name of its index may have passed to another."""
     new = plan.edited(checkpoint)
-    footprints = {rule: footprint(plan, rule) for rule in plan.rules if rule in plan.bindings}
-    doubtful = {
-        rule: each if rule in new else replace(each, mirrored=(), streams=()) for rule, each in footprints.items()
-    }
+    owned = {rule: owned_keys(plan, rule) for rule in plan.rules if rule in plan.bindings}
+    doubtful = {rule: each if rule in new else replace(each, mirrored=(), streams=()) for rule, each in owned.items()}
     return {
         rule: Problem(
             plan.config.where("rules", rule),
             f"rule `{rule}` would overwrite what binsync has no record of making in `{plan.lane}`: {what}",
             "use another name; or run `binsync resync --adopt`, which deletes from it all that MySQL doesn't give",
         )
-        for rule, what in sorted(sink.foreign(doubtful, checkpoint).items())
+        for rule, what in sorted(sink.checks.foreign(doubtful, checkpoint).items())
     }
+
+
+def adopted_rules(plan: Plan, requests: Sequence[Request]) -> set[str]:
+    return {rule for rule in plan.rules if any(each.adopts(rule) for each in requests)}
 
 
 def require_own(plan: Plan, sink: Sink, checkpoint: Checkpoint | None, requests: Sequence[Request]) -> None:
     found = foreign_problems(plan, sink, checkpoint)
-    adopted = {rule for rule in plan.rules if any(each.adopts(rule) for each in requests)}
+    adopted = adopted_rules(plan, requests)
     problems = [problem for rule, problem in found.items() if rule not in adopted]
     if problems := [*overlap_problems(plan, sink, checkpoint, adopted)] or problems:
         raise Refused(problems)
@@ -75,27 +73,23 @@ def has_run(plan: Plan, sink: Sink, rule: str) -> bool:
     """Where the state may have been evicted, the rule's keys tell: they look like ours, and rows give most of them."""
     losses = rule_losses(Expectation(plan), sink, None, rule)
     is_given = bool(losses) and all(2 * loss.deleted <= loss.held for loss in losses)
-    return is_given and not sink.foreign({rule: footprint(plan, rule)}, None)
+    return is_given and not sink.checks.foreign({rule: owned_keys(plan, rule)}, None)
 
 
-def examine(checkpoint: Checkpoint, server: Server, atomic_sink: bool) -> Verdict:
-    verdict = failover.judge(checkpoint, server.id, server.executed(), server.read_only, atomic_sink)
-    if verdict is Verdict.CONTINUES and server.id == checkpoint.server and checkpoint.file:
-        return failover.judge_file(checkpoint.file, nearest_file(server, checkpoint.file.number), server.read_only)
+def require_history(source: ChangeSource, sink: Sink, known: Checkpoint | None, requests: Sequence[Request]) -> Verdict:
+    verdict = source.judge(known, sink.atomic) if known else Verdict.CONTINUES
+    if verdict is Verdict.BEHIND:
+        raise Outage(f"{source.address} is a replica that has yet to catch up with the checkpoint")
+    if verdict is Verdict.UNRELATED and not source.all_answered:
+        raise Outage(f"{source.address} lacks the sink's history, and the other servers don't answer")
+    if verdict is Verdict.UNRELATED and not any(request.action == "resync" for request in requests):
+        raise Refused([unrelated_history(source)])
     return verdict
 
 
-def unrelated_history(server: Server) -> Problem:
+def unrelated_history(source: ChangeSource) -> Problem:
     return Problem(
-        str(server.session.address),
+        str(source.address),
         "it lacks the history that the sink was filled from: it is another server, or it was reset or restored",
         "correct source.url; or, to replace the sink's data with this server's, run `binsync resync`",
     )
-
-
-def unanswered(where: str, error: Outage) -> Problem:
-    login, reach = (
-        "check the user, the password and the user's rights, and the URL's TLS parameters",
-        "correct the URL, or start the server",
-    )
-    return Problem(where, str(error), login if error.is_misconfigured else reach)

@@ -3,19 +3,17 @@
 import contextlib
 from collections.abc import Sequence
 
-from binsync.config.lanes import by_shard, source_of
+from binsync.config.lanes import by_shard
 from binsync.config.model import Config
 from binsync.engine.jobs.requests import addressed, requests_for
 from binsync.engine.plan.plan import Plan
 from binsync.engine.runtime import preflight
-from binsync.engine.runtime.preflight import unanswered
 from binsync.engine.safeguards.harms import harms
-from binsync.errors import BinsyncError, ConfigError, Outage, Problem, Refused
+from binsync.engine.sink import open_sink
+from binsync.errors import BinsyncError, ConfigError, Outage, Problem, Refused, outage_problem
 from binsync.model.checkpoint import Request
 from binsync.model.lane_id import LaneId
-from binsync.sinks.registry import open_sink
-from binsync.source.server.preflight import server_problems
-from binsync.source.server.server import connect
+from binsync.source.registry import open_source
 
 
 def validate(config: Config, lanes: Sequence[LaneId], request: Request | None) -> None:
@@ -33,10 +31,10 @@ def validate(config: Config, lanes: Sequence[LaneId], request: Request | None) -
 
 def validate_rules(config: Config, lanes: Sequence[LaneId], request: Request | None) -> None:
     """So that a fault in one lane's rules keeps every lane from writing. Raises Outage if MySQL doesn't answer."""
-    with contextlib.closing(connect(source_of(config, lanes[0]).addresses)) as server:
-        if server_problems(server.session):
+    with contextlib.closing(open_source(config, lanes[0].shard).connect()) as source:
+        if source.problems():
             return  # Each lane reports them.
-        plans = sorted((Plan(config, lane, server) for lane in lanes), key=lambda plan: len(plan.index_definitions))
+        plans = sorted((Plan(config, lane, source) for lane in lanes), key=lambda plan: len(plan.targets))
         validate_fit(plans)
         if len(plans) > 1:
             validate_sinks(plans, request)
@@ -46,7 +44,7 @@ def validate_fit(plans: Sequence[Plan]) -> None:
     config, lanes, checkpoints = plans[0].config, [plan.lane for plan in plans], {}
     for lane in lanes if any(plan.misfits for plan in plans) else ():
         with contextlib.suppress(Outage), contextlib.closing(open_sink(config, lane)) as sink:
-            checkpoints[lane] = sink.state.load().checkpoint
+            checkpoints[lane] = sink.load().checkpoint
     # Behind a sink that doesn't answer, a misfit may be only a paused rule, which mustn't keep the others down.
     judged = [plan for plan in plans if plan.lane in checkpoints or not any(checkpoints.values())]
     preflight.require_fit(judged, dict.fromkeys(lanes) | checkpoints)
@@ -63,7 +61,7 @@ def validate_sinks(plans: Sequence[Plan], request: Request | None) -> None:
         with contextlib.ExitStack() as stack:
             try:
                 sink = stack.enter_context(contextlib.closing(open_sink(plan.config, plan.lane)))
-                record = sink.state.load()
+                record = sink.load()
                 if record.lease and not (has_run or (record.checkpoint and plan.edited(record.checkpoint))):
                     return
                 has_run |= bool(record.lease)
@@ -76,7 +74,7 @@ def validate_sinks(plans: Sequence[Plan], request: Request | None) -> None:
             except ConfigError:
                 raise
             except Refused as error:
-                if sink.state.load().lease:  # Another process has started meanwhile.
+                if sink.load().lease:  # Another process has started meanwhile.
                     return
                 problems += error.problems
             except Outage as error:
@@ -84,6 +82,6 @@ def validate_sinks(plans: Sequence[Plan], request: Request | None) -> None:
                     continue
                 if not error.is_misconfigured:
                     return
-                problems.append(unanswered(plan.config.where("sinks", plan.lane.sink), error))
+                problems.append(outage_problem(plan.config.where("sinks", plan.lane.sink), error))
     if problems:
         raise Refused(dict.fromkeys(problems))

@@ -15,11 +15,12 @@ from multiprocessing.process import BaseProcess
 from binsync.engine.monitoring.endpoint import Endpoint
 from binsync.engine.monitoring.health import LaneHealth, Vitals
 from binsync.engine.monitoring.pages import page
-from binsync.engine.runtime.lane_process import STOP_SECONDS, Event, Leading, Task, run_lane
+from binsync.engine.runtime.lane_process import STOP_SECONDS, Event, Leading, run_lane
 from binsync.engine.runtime.startup import validate
+from binsync.engine.runtime.task import Task
 from binsync.model.lane_id import LaneId
 
-__all__ = ["Event", "Supervisor", "Task"]
+__all__ = ["Event", "Supervisor"]
 
 RESTART_SECONDS = 10
 CRASH_RESTART_SECONDS = 1

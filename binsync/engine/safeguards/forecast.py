@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
-from binsync.engine.plan.ownership import footprint, footprint_of, naming
+from binsync.engine.plan.ownership import naming, owned_by, owned_keys
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.contents import open_contents
 from binsync.engine.readback.expectation import Expectation
 from binsync.engine.readback.sampling import quick_sample
+from binsync.engine.sink import Sink
 from binsync.mapping.binding import Binding
 from binsync.model.batch import FAILED, Address, Writes
 from binsync.model.checkpoint import Checkpoint
-from binsync.sinks.protocol import OwnedKeys, Sink
-from binsync.source.snapshot.chunks import estimate_rows
+from binsync.sinks.protocol import OwnedKeys
 
 SAMPLE = 2000
 SECONDS = 5  # Then a sample is cut short, as a transform may be slow.
@@ -87,7 +87,7 @@ def rule_yields(
     done = 0
     for binding in chosen:
         done += 1
-        estimate, wanted = estimate_rows(expectation.plan.session, binding.table.name), math.ceil(size / len(chosen))
+        estimate, wanted = expectation.plan.source.tables.estimate(binding.table.name), math.ceil(size / len(chosen))
         sample = Slices(quick_sample(expectation, binding, wanted, estimate), deadline - time.monotonic())
         good, bad = [set[Address]() for _ in totals], [set[Address]() for _ in totals]
         for rows in sample:
@@ -120,7 +120,7 @@ def rule_losses(
     losses = []
     for output, part in parts(plan, rule, stored[rule].mirrored if rule in stored else []).items():
         contents = open_contents(sink, plan, stored, {rule: part})
-        if not (held := contents.count(rule)):
+        if not (contents and (held := contents.count(rule))):
             continue
         pages = ([(target, at) for at in addresses] for _, target, addresses in contents.entries([rule], SAMPLE))
         sample, kept, failed = Slices(pages, seconds), 0, 0
@@ -137,10 +137,10 @@ def rule_losses(
 def parts(plan: Plan, rule: str, once_mirrored: Sequence[str]) -> dict[int | None, OwnedKeys]:
     bindings = plan.bindings[rule]
     found: dict[int | None, OwnedKeys] = {
-        place: footprint_of(plan, [replace(each, documents=[each.documents[place]]) for each in bindings])
+        place: owned_by(plan, [replace(each, documents=[each.documents[place]]) for each in bindings])
         for place in range(len(bindings[0].documents))
     }
-    if former := {*once_mirrored}.difference(footprint(plan, rule).mirrored):
+    if former := {*once_mirrored}.difference(owned_keys(plan, rule).mirrored):
         found[None] = OwnedKeys(mirrored=sorted(former))
     return found
 
@@ -153,10 +153,10 @@ def is_renamed(plan: Plan, checkpoint: Checkpoint, rule: str) -> bool:
 
 def is_redone(plan: Plan, checkpoint: Checkpoint | None, rule: str) -> bool:
     """Whether each rule that shares an index with this one is new or edited."""
-    if not (indices := footprint(plan, rule).indices.keys()):
+    if not (indices := owned_keys(plan, rule).targets.keys()):
         return False
     others = (plan.bindings.keys() & plan.rules.keys()) - plan.edited(checkpoint)
-    return all(indices.isdisjoint(footprint(plan, other).indices) for other in others)
+    return all(indices.isdisjoint(owned_keys(plan, other).targets) for other in others)
 
 
 def place_of(binding: Binding, output: int) -> str:

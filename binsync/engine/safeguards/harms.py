@@ -6,13 +6,15 @@ from dataclasses import replace
 from binsync.engine.jobs.requests import requests_for
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Expectation
-from binsync.engine.redis.set_spellings import unknown_spellings
 from binsync.engine.runtime.lease import is_alive
 from binsync.engine.safeguards import identity
 from binsync.engine.safeguards.forecast import is_renamed, place_of, rule_losses, rule_yields
+from binsync.engine.safeguards.spellings import unknown_spellings
+from binsync.engine.sink import Sink
 from binsync.errors import Problem, Refused
 from binsync.model.checkpoint import Checkpoint, Request
-from binsync.sinks.protocol import Record, Sink
+from binsync.sinks.capabilities import CachesKeys
+from binsync.sinks.state_store import Record
 
 
 def require_harmless(plan: Plan, sink: Sink, record: Record, own: Request | None) -> None:
@@ -24,7 +26,9 @@ def harms(plan: Plan, sink: Sink, record: Record, own: Request | None) -> list[P
     """`own` is the request of the command that asks. Those that others have left may confirm too."""
     checkpoint, lease = record.checkpoint, record.lease
     new = plan.edited(checkpoint) & plan.bindings.keys()
-    problems = list(filter(None, (unknown_spellings(plan, rule) for rule in sorted(new))))
+    problems: list[Problem] = []
+    if isinstance(sink.writer, CachesKeys):
+        problems += filter(None, (unknown_spellings(plan, sink.writer, rule) for rule in sorted(new)))
     if not checkpoint:
         return problems
     leader = lease if lease and is_alive(lease) else None

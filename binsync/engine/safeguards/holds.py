@@ -9,17 +9,17 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 
-from binsync.engine.jobs.snapshot_window import SnapshotWindow
-from binsync.engine.plan.ownership import footprint
-from binsync.engine.plan.plan import Hold, Plan
+from binsync.engine.plan.active_plan import ActivePlan
+from binsync.engine.plan.holds import Held, Hold
+from binsync.engine.plan.ownership import owned_keys
+from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Expectation
-from binsync.engine.redis import set_spellings
 from binsync.engine.safeguards.forecast import GUARDED, SAMPLE, Yield, rule_losses, rule_yields
-from binsync.errors import Outage, Problem
+from binsync.engine.safeguards.spellings import is_split
+from binsync.engine.sink import Sink
+from binsync.errors import Problem
 from binsync.model.checkpoint import Checkpoint
-from binsync.sinks.keystore import KeyStore
-from binsync.sinks.protocol import Sink
-from binsync.source.snapshot.chunks import estimate_rows
+from binsync.sinks.capabilities import CachesKeys, ReadsBack
 
 NEARLY_ALL, MOST = 0.9, 0.5  # Shares of failing rows. A hold starts at the first, and ends below the second.
 FIRST_LOOK, TELLING = 60, 10  # Rows, and the entries that they must give to settle it.
@@ -27,28 +27,22 @@ LOOK_SECONDS = 1
 TRUSTED_SECONDS, TRUSTED_FAILURES = 5, 20  # For which a look that found the rule sound stands.
 
 
-class Held(Outage):
-    def __init__(self, rule: str, hold: Hold) -> None:
-        super().__init__(f"rule `{rule}`: {hold.problem.cause}")
-        self.rule, self.hold = rule, hold
-
-
 class FailureWatch:
     """Tells rows that are bad from a rule that is broken, before their entries are deleted."""
 
-    def __init__(self, window: SnapshotWindow) -> None:
-        self.window, self.checkpoint = window, window.outbox.checkpoint
+    def __init__(self, active: ActivePlan, sink: Sink) -> None:
+        self.active, self.sink, self.checkpoint = active, sink, active.checkpoint
         self.failures: Counter[str] = Counter()  # Since the last look.
         self.trusted_until: dict[str, float] = {}
 
     def vet(self, failures: Mapping[str, int]) -> None:
         self.failures.update(failures)
-        for rule in failures.keys() & self.window.plan.rules.keys():
+        for rule in failures.keys() & self.active.plan.rules.keys():
             if self.checkpoint.rules[rule].may_fail or not self._is_in_doubt(rule):
                 continue
             # No sample could try an edit against a mapping that didn't exist yet, so here it is held to the same bar.
             share = MOST if self.checkpoint.rules[rule].is_untried else NEARLY_ALL
-            hold = failing(self.window.expectation, self.window.outbox.sink, self.checkpoint, rule, share)
+            hold = failing(self.active.expectation, self.sink, self.checkpoint, rule, share)
             if hold and rule not in self.checkpoint.confirmed:
                 raise Held(rule, hold)
             self.checkpoint.rules[rule].may_fail = bool(hold)
@@ -59,13 +53,14 @@ class FailureWatch:
             return True
         if time.monotonic() < self.trusted_until.get(rule, 0):
             return False
-        session, bindings = self.window.plan.session, self.window.expectation.bindings([rule])
-        return len(bindings) > 1 or any(2 * estimate_rows(session, each.table.name) >= GUARDED for each in bindings)
+        tables, bindings = self.active.source.tables, self.active.expectation.bindings([rule])
+        return len(bindings) > 1 or any(2 * tables.estimate(each.table.name) >= GUARDED for each in bindings)
 
 
 def failing(expectation: Expectation, sink: Sink, checkpoint: Checkpoint, rule: str, share: float) -> Hold | None:
     """Whether that share of one output's entries fails. It holds up the lane, so it stops as soon as it can tell."""
-    trial = functools.partial(sink.rejections, checkpoint=checkpoint)
+    writer = sink.writer
+    trial = functools.partial(writer.rejections, checkpoint=checkpoint) if isinstance(writer, ReadsBack) else None
     for size in FIRST_LOOK, SAMPLE:
         yields = rule_yields(expectation, rule, size, LOOK_SECONDS, trial)
         if all(is_clear(each, share) for each in yields):
@@ -95,32 +90,20 @@ def is_clear(given: Yield, share: float) -> bool:
 
 
 def eviction_problems(plan: Plan, sink: Sink) -> dict[str, Problem]:
-    """By rule. Nothing tells that a key was evicted, so only one with a `ttl` may be."""
-    footprints = {rule: footprint(plan, rule) for rule in plan.bindings} if isinstance(sink, KeyStore) else {}
-    lasting = {rule: each for rule, each in footprints.items() if {*each.mirrored} - each.lifetimes.keys()}
-    if not (lasting and isinstance(sink, KeyStore) and (policy := sink.eviction_policy())):
+    """By rule."""
+    if not isinstance(sink.writer, CachesKeys):
         return {}
-    fix = "use noeviction or a volatile-* policy, or another Redis for this output"
-    harms = {
-        True: ("a `set` or `zset`, which would come back partial", fix),
-        False: ("a key without `ttl`, which would stay missing", f"give the output a `ttl`; or {fix}"),
-    }
-    return {
-        rule: Problem(plan.config.where("rules", rule), f"under maxmemory-policy {policy}, Redis may evict {harm}", fix)
-        for rule, each in lasting.items()
-        for harm, fix in [harms[bool(each.collections)]]
-    }
+    faults = sink.writer.eviction_faults({rule: owned_keys(plan, rule) for rule in plan.bindings})
+    return {rule: Problem(plan.config.where("rules", rule), *fault) for rule, fault in faults.items()}
 
 
-def current_holds(
-    plan: Plan, sink: Sink, checkpoint: Checkpoint | None, earlier: Mapping[str, Hold]
-) -> dict[str, Hold]:
+def with_holds(plan: Plan, sink: Sink, checkpoint: Checkpoint | None, earlier: Mapping[str, Hold]) -> Plan:
     """The plan is one without holds. Those that were found `earlier`, or that the checkpoint has, are tried again."""
     holds = {rule: Hold(problem) for rule, problem in eviction_problems(plan, sink).items()}
     expectation = functools.cache(lambda: Expectation(plan))
     for rule in plan.rules.keys() - plan.paused.keys() - holds.keys() - plan.edited(checkpoint):
         was = earlier.get(rule)
-        if was and was.key and set_spellings.is_split(expectation().member_resolver, was.key):
+        if was and was.key and is_split(expectation().members, was.key):
             holds[rule] = was
         if not checkpoint or rule in checkpoint.confirmed:
             continue
@@ -129,4 +112,4 @@ def current_holds(
             holds[rule] = was
         elif was_failing and (hold := failing(expectation(), sink, checkpoint, rule, MOST)):
             holds[rule] = hold
-    return holds
+    return plan.renewed(checkpoint, holds) if holds else plan

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from binsync.config.lanes import source_of, source_path
+from binsync.config.lanes import history_of, source_path
 from binsync.config.model import Config
 from binsync.config.tables import fits
 from binsync.engine.plan.fingerprints import definitions
-from binsync.engine.plan.ownership import footprint, rule_states
+from binsync.engine.plan.ownership import owned_keys, rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Problem
 from binsync.model.checkpoint import Checkpoint, Lease, Origin, RuleState
@@ -20,7 +20,7 @@ class Move(NamedTuple):
 
 
 def addresses(config: Config, lane: LaneId) -> list[str]:
-    return [f"{each.host}:{each.port}" for each in source_of(config, lane).addresses]
+    return [f"{each.host}:{each.port}" for each in history_of(config, lane).addresses]
 
 
 def rules_digest(config: Config, lane: LaneId) -> str:
@@ -28,13 +28,12 @@ def rules_digest(config: Config, lane: LaneId) -> str:
 
 
 def origin(plan: Plan) -> Origin:
-    ((host, port),) = plan.session.query("SELECT @@hostname, @@port")
-    return Origin(machine=f"{plan.server.id} {host}:{port}", addresses=addresses(plan.config, plan.lane))
+    return Origin(machine=plan.source.machine(), addresses=addresses(plan.config, plan.lane))
 
 
 def move(plan: Plan, checkpoint: Checkpoint) -> Move | None:
     """A new server at a known address is a failover, and a known server at a new address has only been renamed."""
-    address, was = plan.session.address, checkpoint.origin
+    address, was = plan.source.address, checkpoint.origin
     if was and f"{address.host}:{address.port}" not in was.addresses and origin(plan).machine != was.machine:
         return Move(f"from {' or '.join(was.addresses)}, and {address} is another server", set(plan.rules))
     stored = {name: rule.database for name, rule in checkpoint.rules.items() if rule.definition and rule.database}
@@ -73,7 +72,7 @@ def is_other_deployment(plan: Plan, checkpoint: Checkpoint) -> bool:
     same_keys = {each for rule in stored.values() for each in templates(rule)}.intersection(
         each for rule in today.values() for each in templates(rule)
     )
-    same_index = any(name in checkpoint.indices for rule in plan.bindings for name in footprint(plan, rule).indices)
+    same_index = any(name in checkpoint.indices for rule in plan.bindings for name in owned_keys(plan, rule).targets)
     return not (same_rule or same_keys or same_index)
 
 

@@ -1,18 +1,17 @@
-"""Templates that overlap those of another deployment in the same Redis, so that one would delete the other's data."""
+"""Templates that overlap those of another deployment on the same server, so that one would delete the other's data."""
 
 import itertools
 from collections.abc import Iterator, Mapping
 
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
-from binsync.engine.runtime.lease import is_alive
+from binsync.engine.runtime.lease import is_leading
 from binsync.engine.safeguards.identity import templates
+from binsync.engine.sink import Sink
 from binsync.errors import Problem
 from binsync.model.checkpoint import Checkpoint, RuleState
-from binsync.model.lane_id import LaneId
 from binsync.model.overlaps import overlapping
-from binsync.sinks.keystore import KeyStore
-from binsync.sinks.protocol import Sink
+from binsync.sinks.capabilities import CachesKeys
 
 USES = ("mirrored", "cached", "kept")
 HARMLESS = {("cached", "cached"), ("kept", "kept")}
@@ -20,16 +19,16 @@ HARMLESS = {("cached", "cached"), ("kept", "kept")}
 
 def overlap_problems(plan: Plan, sink: Sink, known: Checkpoint | None, adopted: set[str]) -> Iterator[Problem]:
     """Finding the others takes a scan, so templates that have run, as `known` says, are not looked at again."""
-    if not isinstance(sink, KeyStore):
+    if not isinstance(sink.writer, CachesKeys):
         return
     old = {each for rule in (known.rules.values() if known else ()) for each in templates(rule)}
     ours = {name: rule for name, rule in rule_states(plan).items() if {*templates(rule)} - old}
     if not ours:
         return
-    for (deployment, lane), record in sink.neighbours().items():
-        if (deployment, LaneId.parse(lane).sink) == (plan.config.name, plan.lane.sink) or not record.checkpoint:
+    for (deployment, lane), record in sink.writer.neighbours().items():
+        if (deployment, lane.sink) == (plan.config.name, plan.lane.sink) or not record.checkpoint:
             continue
-        is_running = bool(record.lease and not record.lease.released and is_alive(record.lease))
+        is_running = is_leading(record.lease)
         theirs = {name: rule for name, rule in record.checkpoint.rules.items() if rule.definition}
         for rule, other in clashes(ours, theirs).items():
             if is_running or rule not in adopted:

@@ -3,7 +3,7 @@
 Rows are put right as they are decoded, so to everything else such a column is like any other.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +16,6 @@ from binsync.mapping.expressions.terms import DATES, INTEGERS, NUMBERS, Run, Ter
 from binsync.model.collation import Dialect
 from binsync.model.schema import WHOLE_NUMBERS, Column, Kind, Table
 from binsync.model.values import Change, Row
-
-Decoder = Callable[[Iterable[bytes]], list[Change]]
 
 
 class ZonedColumns:
@@ -38,14 +36,11 @@ class ZonedColumns:
             if column.zoned and column.name in positions
         ]
 
-    def correcting(self, decode: Decoder) -> Decoder:
-        def corrected(events: Iterable[bytes]) -> list[Change]:
-            return [(self._row(old, old_count), self._row(new, new_count)) for old, new in decode(events)]
-
+    def corrected(self, changes: Iterable[Change]) -> list[Change]:
         old_count, new_count = self.wanted_counts
-        return corrected if self.steps else decode
+        return [(self._row(old, old_count), self._row(new, new_count)) for old, new in changes]
 
-    def image(self, given: dict[str, Any] | None) -> dict[str, Any] | None:
+    def image(self, given: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
         """Of a row that was logged in part. It lacks a column unless it has what that is computed from."""
         if given is None or not self.steps:
             return given

@@ -8,7 +8,7 @@ import opensearchpy
 import orjson
 
 from binsync.model.batch import STAMP, Address
-from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
+from binsync.sinks.contents import MISSING, Contents, Mismatch, Page, document_mismatch
 from binsync.sinks.opensearch.client import PAGE, Json, SearchError
 from binsync.sinks.opensearch.documents import address_json, address_of, stamp_start
 from binsync.sinks.opensearch.indices import Indices
@@ -21,19 +21,19 @@ WITHOUT_SOURCE = {"_source": "false", "stored_fields": "_routing"}  # Else the r
 NOT_THERE = ("index_not_found_exception", "routing_missing_exception")
 
 
-class SearchContents:
-    def __init__(self, indices: Indices, deployment: str, footprints: OwnedByRule, other_rules: Iterable[str]) -> None:
-        self.owners = [f"{deployment}/{rule}" for rule in {*footprints, *other_rules}]
-        self.indices, self.client, self.deployment, self.footprints = indices, indices.client, deployment, footprints
+class SearchContents(Contents):
+    def __init__(self, indices: Indices, deployment: str, owned: OwnedByRule, other_rules: Iterable[str]) -> None:
+        self.owners = [f"{deployment}/{rule}" for rule in {*owned, *other_rules}]
+        self.indices, self.client, self.deployment, self.owned = indices, indices.client, deployment, owned
         self.sourceless = {
             name
-            for footprint in footprints.values()
-            for name, definition in footprint.indices.items()
+            for footprint in owned.values()
+            for name, definition in footprint.targets.items()
             if definition["mappings"].get("_source", {}) not in ({}, {"enabled": True})
         }
 
     def limits(self, rules: Collection[str]) -> list[str]:
-        names = sorted({name for rule in rules for name in self.footprints[rule].indices})
+        names = sorted({name for rule in rules for name in self.owned[rule].targets})
         return [
             *(f"the index `{name}` does not exist" for name in names if not self.indices.behind(name)),
             *(
@@ -78,7 +78,7 @@ class SearchContents:
         """For each of the rule's indices that exists: its name, our part of it, and the query for the entries."""
         nobodys = {"bool": {"must_not": {"terms": {f"{STAMP}.owner": self.owners}}}}
         query: Json = {"bool": {"should": [{"term": {f"{STAMP}.owner": f"{self.deployment}/{rule}"}}, nobodys]}}
-        for name in self.footprints[rule].indices:
+        for name in self.owned[rule].targets:
             if self.client.identities([index := self._own_part(name)]):
                 self.client.refresh(index)
                 yield name, index, query

@@ -13,7 +13,8 @@ from binsync.model.schema import Column
 from binsync.sinks.kind import SinkKind
 from binsync.sinks.opensearch.config import IndexOutput, SearchSink
 from binsync.sinks.opensearch.index_definition import define_index, shape_type
-from binsync.sinks.protocol import Sink
+from binsync.sinks.protocol import Writer
+from binsync.sinks.state_store import StateStore
 
 LINKS_SETTINGS = {"hidden": True, "auto_expand_replicas": "0-1"}
 
@@ -31,12 +32,17 @@ class SearchKind(SinkKind):
     binder = SearchBinder
     keeps_state = True
 
-    def open(self, config: Config, lane: LaneId) -> Sink:
+    def writer(self, section: SearchSink, config: Config, lane: LaneId) -> Writer:
         from binsync.sinks.opensearch.sink import OpenSearch
 
-        section = config.sinks[lane.sink]
-        assert isinstance(section, SearchSink)
         return OpenSearch(section.login_url(), config.name, lane, config.source.shards)
+
+    def state_store(self, section: SearchSink, config: Config, lane: LaneId) -> StateStore:
+        from binsync.sinks.opensearch.client import Client
+        from binsync.sinks.opensearch.state import SearchState
+
+        # The lane's own sink may be in the same cluster, and keep its copy under the lane's name.
+        return SearchState(Client(section.login_url()), config.name, f"{lane}:hosted")
 
     def definition(self, target: str, bindings: Sequence[Binding]) -> dict[str, Any]:
         return define_index(target, bindings)

@@ -1,32 +1,34 @@
 """The indices' part in a reconcile: define them before the copy; after it, sweep them and switch to any new one."""
 
+import itertools
 from collections.abc import Iterable
 
 from binsync.model.checkpoint import Checkpoint, IndexState, Reconcile
-from binsync.sinks.opensearch import strangers
+from binsync.sinks.capabilities import Step
 from binsync.sinks.opensearch.client import PAGE, Json
 from binsync.sinks.opensearch.conflicts import Conflicts
 from binsync.sinks.opensearch.documents import address_of, delete
 from binsync.sinks.opensearch.indices import Indices
 from binsync.sinks.opensearch.state import SearchState
+from binsync.sinks.opensearch.strangers import Strangers
 from binsync.sinks.protocol import OwnedByRule
 
 
-def prepare(indices: Indices, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> None:
-    cause, seen = min(job.causes.values(), key=lambda cause: cause.serial), set()
-    while pending := {n: d for rule in job.causes for n, d in footprints[rule].indices.items() if n not in seen}:
-        for name, definition in pending.items():
+def prepare(
+    indices: Indices, current: dict[str, IndexState], job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint
+) -> Step:
+    """A new index has yet to get its rows, so all the rules that share it are copied."""
+    strangers, emptied, seen = Strangers(indices.client, job.scan), list[str](), set[str]()
+    for rule in itertools.chain(job.causes, emptied):
+        for name in owned[rule].targets.keys() - seen:
             seen.add(name)
-            state, request = checkpoint.indices[name], checkpoint.reindex.get(name, "")
-            state = checkpoint.indices[name] = indices.redefine(name, state, definition, request)
-            checkpoint.reindex.pop(name, None)
+            definition, request = owned[rule].targets[name], checkpoint.reindex.get(name, "")
+            state = current[name] = indices.redefine(name, current[name], definition, request)
             state.would_lose = 0
-            strangers.marks(indices.client, job, state.building or state.live)
+            strangers.mark(state.building or state.live)
             if state.building:
-                sharing = {rule: cause for rule, footprint in footprints.items() if name in footprint.indices}
-                job.causes = sharing | job.causes
-                for rule in sharing:  # The new index has yet to get its rows.
-                    job.causes[rule] = job.causes[rule].model_copy(update={"lost_rows": True})
+                emptied += (other for other, footprint in owned.items() if name in footprint.targets)
+    return Step(place=strangers.place(), sharing=emptied, emptied=emptied)
 
 
 class Sweep:
@@ -34,35 +36,34 @@ class Sweep:
         self.client, self.indices, self.state = indices.client, indices, state
         self.deployment, self.current = deployment, current
 
-    def step(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
-        own = {name for rule in job.causes for name in footprints[rule].indices}
-        owned = {"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in job.causes]}}
-        old = {"bool": {"filter": [owned, {"range": {"_binsync.epoch": {"lt": job.epoch}}}]}}
+    def step(self, job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint) -> Step:
+        strangers = Strangers(self.client, job.scan)
+        own = {name for rule in job.causes for name in owned[rule].targets}
+        copied = {"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in job.causes]}}
+        old = {"bool": {"filter": [copied, {"range": {"_binsync.epoch": {"lt": job.epoch}}}]}}
         # From before the checkpoint was lost or restored, by a clock that ran ahead of this one.
-        ahead = {"bool": {"filter": [owned, {"range": {"_binsync.epoch": {"gt": checkpoint.epoch}}}]}}
+        ahead = {"bool": {"filter": [copied, {"range": {"_binsync.epoch": {"gt": checkpoint.epoch}}}]}}
         # Not a prefix query, which a cluster may forbid as expensive.
         ours = {"terms": {"_binsync.owner": [f"{self.deployment}/{name}" for name in checkpoint.rules]}}
         present = [f"{self.deployment}/{name}" for name, rule in checkpoint.rules.items() if rule.definition]
-        for name in {name for footprint in footprints.values() for name in footprint.indices}:
+        for name in {name for footprint in owned.values() for name in footprint.targets}:
             # A rule may have left an index that others still use. An adopted index holds documents of nobody's.
-            kept = {"terms": {"_binsync.owner": present}} if is_redone(name, job, footprints) else ours
-            kept = owned if self.current[name].building else kept  # A previous index may hold former rules' documents.
+            kept = {"terms": {"_binsync.owner": present}} if is_redone(name, job, owned) else ours
+            kept = copied if self.current[name].building else kept  # A previous index may hold former rules' documents.
             left = [{"bool": {"filter": ours, "must_not": kept}}] if name in own else []
             index = self.current[name].building or self.current[name].live
             self.client.refresh(index)
             request = {"size": 5 * PAGE, "_source": False, "sort": ["_doc"]}
             hits = self.client.search(index, request | {"query": {"bool": {"should": [old, ahead, *left]}}})
             if not hits and name in own:
-                hits = strangers.find(self.client, job, index, ours, request)
+                hits = strangers.find(index, ours, request)
             if not hits:
                 continue
-            if highest := self._delete(name, index, hits, job.epoch):  # Our copy has yielded to these, too.
-                checkpoint.clock = max(checkpoint.clock, highest)
-                checkpoint.make_due(job.causes)
-            return bool(highest)
-        built = {n: d for rule in job.causes for n, d in footprints[rule].indices.items() if self.current[n].building}
+            highest = self._delete(name, index, hits, job.epoch)  # Our copy has yielded to these, too.
+            return Step(bool(highest), strangers.place(), repeat=bool(highest), clock=highest)
+        built = {n: d for rule in job.causes for n, d in owned[rule].targets.items() if self.current[n].building}
         paused = [f"{self.deployment}/{name}" for name, rule in checkpoint.rules.items() if rule.paused]
-        return self._switch(built, old, job.epoch, paused)
+        return Step(self._switch(built, old, job.epoch, paused), strangers.place())
 
     def _delete(self, name: str, index: str, hits: Iterable[Json], epoch: int) -> int:
         """The highest clock of those that stay because they seem to be later writes of ours; else 0."""
@@ -89,7 +90,7 @@ class Sweep:
         return True
 
 
-def is_redone(index: str, job: Reconcile, footprints: OwnedByRule) -> bool:
+def is_redone(index: str, job: Reconcile, owned: OwnedByRule) -> bool:
     """Whether each of its rules is new, edited or resynced. Only then do a removed or renamed rule's documents go."""
-    causes = [job.causes.get(rule) for rule, footprint in footprints.items() if index in footprint.indices]
+    causes = [job.causes.get(rule) for rule, footprint in owned.items() if index in footprint.targets]
     return all(cause and (cause.first_start or cause.is_asked) for cause in causes)

@@ -1,29 +1,44 @@
 """OpenSearch as a sink: what stands in its way, and each batch's way to the live index and to one being built."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from binsync.model.batch import Address, Batch, Writes
 from binsync.model.checkpoint import Checkpoint, DeadLetter, IndexState, Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
+from binsync.sinks.capabilities import (
+    CauseAndFix,
+    Inspects,
+    KeepsState,
+    ReadsBack,
+    Referrer,
+    Reindexes,
+    Searches,
+    Step,
+    Sweeps,
+)
+from binsync.sinks.contents import Contents
 from binsync.sinks.opensearch import probes, reconciling
 from binsync.sinks.opensearch.aliases import aliases_of
 from binsync.sinks.opensearch.client import PAGE, Client, Json
 from binsync.sinks.opensearch.conflicts import Conflicts, Flying
+from binsync.sinks.opensearch.contents import SearchContents
 from binsync.sinks.opensearch.documents import Refusals, address_of, delete, letter_for, put, rule_of
 from binsync.sinks.opensearch.indices import Indices, bad_definition
 from binsync.sinks.opensearch.naming import Naming
 from binsync.sinks.opensearch.state import SearchState
-from binsync.sinks.protocol import Commit, MostlyRejected, OwnedByRule, Referrer
+from binsync.sinks.protocol import Commit, MostlyRejected, Opened, OwnedByRule, Writer, Written
 
 OLDEST_VERSION = (2, 19)
 CLOSED = "index.verified_before_close"
 BLOCKS = ("index.blocks.write", "index.blocks.read_only", "index.blocks.read_only_allow_delete")
 
 
-class OpenSearch:
-    atomic = False
+class OpenSearch(Writer, KeepsState, Inspects, Sweeps, ReadsBack, Searches, Reindexes):
+    state: SearchState
     in_flight = 3
     batch_entries = 4000
     linger_seconds = 0.5  # A document is dear, so it pays to wait for its next change; searches lag by 1 s anyway.
@@ -35,11 +50,11 @@ class OpenSearch:
         self.state = SearchState(self.client, deployment, lane.name)
         self.naming = Naming(lane.shard, shards)
         self.indices = Indices(self.client, self.state.lane, self.naming, self.state.aliases)
-        self.current: dict[str, IndexState] = {}  # The checkpoint's own; it changes only while no batch is in flight.
+        self.current: dict[str, IndexState] = {}  # It changes only while no batch is in flight.
         self.outgrown: set[str] = set()  # Live indices that have rejected a document while their successor is built.
         self.flying: Flying = {}
 
-    def problems(self) -> list[tuple[str, str]]:
+    def problems(self) -> list[CauseAndFix]:
         version = self.client.call("GET").get("version", {})
         if version.get("distribution") != "opensearch":
             return []  # It may be told to pose as Elasticsearch 7.10, and then says no more.
@@ -47,8 +62,8 @@ class OpenSearch:
             return [(f"it has version {version['number']}", "upgrade it to 2.19 or later")]
         return []
 
-    def obstacles(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
-        names = [self.state.alias, *definitions_in(footprints)]
+    def obstacles(self, owned: OwnedByRule) -> list[CauseAndFix]:
+        names = [self.state.alias, *definitions_in(owned)]
         found = []
         for index, settings in self.client.settings(names, ",".join([CLOSED, *BLOCKS])).items():
             if any(self.naming.is_siblings(name, index) for name in names):
@@ -61,15 +76,15 @@ class OpenSearch:
                     found.append((f"the index {index} is read-only ({name})", fix))
         return found
 
-    def misfits(self, footprints: OwnedByRule) -> list[tuple[str, str]]:
-        refusals = {name: self.indices.refusal(name, each) for name, each in definitions_in(footprints).items()}
+    def misfits(self, owned: OwnedByRule) -> list[CauseAndFix]:
+        refusals = {name: self.indices.refusal(name, each) for name, each in definitions_in(owned).items()}
         return [bad_definition(name, reason) for name, reason in refusals.items() if reason]
 
-    def foreign(self, footprints: OwnedByRule, checkpoint: Checkpoint | None) -> dict[str, str]:
+    def foreign(self, owned: OwnedByRule, checkpoint: Checkpoint | None) -> dict[str, str]:
         return {
             rule: f"the index or alias `{name}` exists already"
-            for rule, footprint in footprints.items()
-            for name in footprint.indices
+            for rule, footprint in owned.items()
+            for name in footprint.targets
             if self._is_foreign(name, checkpoint)
         }
 
@@ -81,8 +96,13 @@ class OpenSearch:
         strangers = set(self.indices.behind(name)).difference(state.identities if state else ())
         return bool(strangers - self.indices.made(name) if checkpoint else strangers)
 
-    def is_damaged(self, checkpoint: Checkpoint) -> bool:
-        return self.state.identity() != checkpoint.home or bool(self._damaged(checkpoint))
+    def identity(self) -> str:
+        """The cluster's. An index that was restored within it has an identity of its own."""
+        return str(self.client.call("GET").get("cluster_uuid"))
+
+    def damage(self, checkpoint: Checkpoint) -> str:
+        is_damaged = self.state.identity() != checkpoint.home or self._damaged(checkpoint)
+        return "an index was deleted or restored" if is_damaged else ""
 
     def _damaged(self, checkpoint: Checkpoint) -> list[str]:
         states = checkpoint.indices
@@ -95,22 +115,20 @@ class OpenSearch:
             or (state.live and any(self.naming.is_own(name, each) for each in found.keys() - state.identities.keys()))
         ]
 
-    def open(self, footprints: OwnedByRule, checkpoint: Checkpoint) -> set[str]:
-        definitions = definitions_in(footprints)
-        for name in self._damaged(checkpoint):
-            del checkpoint.indices[name]
-        untrusted = definitions.keys() - checkpoint.indices.keys()
-        for name in untrusted:
-            checkpoint.indices[name] = self.indices.attach(name, definitions[name])
+    def open(self, owned: OwnedByRule, checkpoint: Checkpoint) -> Opened:
+        definitions, damaged = definitions_in(owned), self._damaged(checkpoint)
+        current = {name: state for name, state in copy.deepcopy(checkpoint.indices).items() if name not in damaged}
+        fresh = definitions.keys() - current.keys()
+        self.current = current | {name: self.indices.attach(name, definitions[name]) for name in fresh}
         for name in definitions:
-            for index in checkpoint.indices[name].identities:
+            for index in self.current[name].identities:
                 self.state.aliases.fence(index)
         # A restored checkpoint has an older clock than the documents, which would then refuse its writes.
         home = self.state.identity()
-        restored, checkpoint.home, self.current = home != checkpoint.home, home, checkpoint.indices
-        return {rule for rule, each in footprints.items() if restored or not untrusted.isdisjoint(each.indices)}
+        untrusted = [rule for rule, each in owned.items() if home != checkpoint.home or fresh & {*each.targets}]
+        return Opened(untrusted, "its index was deleted or restored", copy.deepcopy(self.current), home)
 
-    def write(self, batch: Batch, commit: Commit) -> None:
+    def write(self, batch: Batch, commit: Commit) -> Written:
         self.flying[id(batch)] = commit.clock, batch
         try:
             refusals = {
@@ -122,13 +140,13 @@ class OpenSearch:
                 commit.earlier.result()
             if commit.asks_first:
                 self._ask_first(batch, refusals, commit)
-            letters = batch.letters()
+            letters: list[DeadLetter] = []
             for name, writes in batch.writes.items():
                 letters += self._finish(name, writes, refusals[name], commit)
         finally:
             del self.flying[id(batch)]
-        self.state.file_letters(batch, letters, commit.clock)
-        self.state.save(checkpoint=commit.checkpoint)
+        self.state.save(commit.checkpoint, batch, [each.filed(commit.clock) for each in (*batch.letters(), *letters)])
+        return Written(letters)
 
     def _ask_first(self, batch: Batch, refusals: dict[str, dict[str, Refusals]], commit: Commit) -> None:
         """What only a new build rejects is not lost, as that keeps the alias from switching."""
@@ -174,19 +192,22 @@ class OpenSearch:
     def taken(self, target: str, addresses: Sequence[Address], job: Reconcile | None) -> list[Address]:
         return probes.taken(self.client, self._indices(target)[-1], addresses, self.deployment, job)
 
-    def prepare(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
-        reconciling.prepare(self.indices, job, footprints, checkpoint)
-        return True
+    def contents(self, owned: OwnedByRule, known: Collection[str], spared: Sequence[str]) -> Contents:
+        return SearchContents(self.indices, self.deployment, owned, known)
 
-    def sweep(self, job: Reconcile, footprints: OwnedByRule, checkpoint: Checkpoint) -> bool:
+    def prepare(self, job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint) -> Step:
+        step = reconciling.prepare(self.indices, self.current, job, owned, checkpoint)
+        return replace(step, indices=copy.deepcopy(self.current))
+
+    def sweep(self, job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint) -> Step:
         sweep = reconciling.Sweep(self.indices, self.state, self.deployment, self.current)
-        return sweep.step(job, footprints, checkpoint)
+        return replace(sweep.step(job, owned, checkpoint), indices=copy.deepcopy(self.current))
 
-    def referrers(self, footprints: OwnedByRule, tokens: Sequence[str], before: int) -> list[Referrer]:
+    def referrers(self, owned: OwnedByRule, tokens: Sequence[str], before: int) -> list[Referrer]:
         conditions = [{"terms": {"_binsync.refers": tokens}}, {"range": {"_binsync.epoch": {"lt": before}}}]
-        conditions.append({"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in footprints]}})
+        conditions.append({"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in owned]}})
         found: list[Referrer] = []
-        names = {name for footprint in footprints.values() for name in footprint.indices}
+        names = {name for footprint in owned.values() for name in footprint.targets}
         for name, index in [(each, index) for each in names for index in self._indices(each)]:
             if index in self.outgrown and index != self._indices(name)[-1]:
                 continue  # A document that it won't take again would be found for ever.
@@ -201,8 +222,8 @@ class OpenSearch:
                 )
         return found
 
-    def can_roll_back(self, checkpoint: Checkpoint, index: str) -> bool:
-        state = checkpoint.indices.get(index)
+    def can_roll_back(self, checkpoint: Checkpoint, target: str) -> bool:
+        state = checkpoint.indices.get(target)
         return bool(state and state.previous and self.indices.behind(state.previous))
 
     def publish(self, checkpoint: Checkpoint) -> None:
@@ -214,5 +235,5 @@ class OpenSearch:
         self.client.close()
 
 
-def definitions_in(footprints: OwnedByRule) -> dict[str, Json]:
-    return {name: each for footprint in footprints.values() for name, each in footprint.indices.items()}
+def definitions_in(owned: OwnedByRule) -> dict[str, Json]:
+    return {name: each for footprint in owned.values() for name, each in footprint.targets.items()}

@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import threading
-import time
 from collections.abc import Collection, Iterator, Sequence
 
 import orjson
@@ -13,7 +12,7 @@ from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
 from binsync.sinks.opensearch.aliases import WriteAliases
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import PAGE, Client, Json, SearchError
-from binsync.sinks.protocol import Record, StateChanged
+from binsync.sinks.state_store import Record, StateChanged
 
 KNOWN_LETTERS = 50_000  # With more, every write deletes a letter that may not exist.
 DEFINITION = {
@@ -28,7 +27,7 @@ class SearchState:
         # Writes go through an alias and require it, so that none makes a deleted index again, empty.
         self.alias = f"binsync-{deployment.lower()}-state"
         self.lane = f"{deployment}/{lane}"
-        self.aliases = WriteAliases(client, self.lane, confirm_lead=self.save)
+        self.aliases = WriteAliases(client, self.lane, confirm_lead=self._put)
         self.index = ""  # The one behind the alias; known once the state is claimed.
         self.lock = threading.Lock()
         self.revision = ""
@@ -56,9 +55,21 @@ class SearchState:
         self.known_letters = {(each.target, each.entry) for each in letters} if len(letters) <= KNOWN_LETTERS else None
 
     def renew(self, lease: Lease) -> None:
-        self.save(lease=lease.encode())
+        self._put(lease=lease.encode())
 
-    def save(self, **members: str) -> None:
+    def save(self, checkpoint: str, batch: Batch, letters: Sequence[DeadLetter]) -> None:
+        if letters or self.known_letters != set():
+            written = set(batch.entries())
+            self._update_letters(written if self.known_letters is None else written & self.known_letters, letters)
+        self._put(checkpoint=checkpoint)
+
+    def may_evict(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        self.client.close()
+
+    def _put(self, **members: str) -> None:
         with self.lock:
             term, _, number = self.revision.partition(":")
             condition: Json = {"if_primary_term": term, "if_seq_no": number} if term else {"op_type": "create"}
@@ -124,15 +135,7 @@ class SearchState:
         while page := list(itertools.islice(old, PAGE)):
             self._update_letters({(letter.target, letter.entry) for letter in page}, [])
 
-    def file_letters(self, batch: Batch, letters: list[DeadLetter], clock: int) -> None:
-        """Add these, and clear the letters of all else that the batch wrote."""
-        if self.known_letters == set() and not letters:
-            return
-        written = {(target, entry_name(address)) for target, writes in batch.writes.items() for address in writes}
-        stamped = [letter.model_copy(update={"clock": clock, "at": time.time()}) for letter in letters]
-        self._update_letters(written if self.known_letters is None else written & self.known_letters, stamped)
-
-    def _update_letters(self, cleared: set[tuple[str, str]], added: list[DeadLetter]) -> None:
+    def _update_letters(self, cleared: set[tuple[str, str]], added: Sequence[DeadLetter]) -> None:
         fresh = {(letter.target, letter.entry): letter for letter in added}
         items = [b'{"delete":{"_id":"%b"}}\n' % self._letter_id(entry) for entry in cleared - fresh.keys()]
         for entry, letter in fresh.items():

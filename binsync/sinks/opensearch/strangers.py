@@ -5,27 +5,32 @@ Such a one may have replaced the copy of a row; and under a steady writer, a swe
 
 import orjson
 
-from binsync.model.checkpoint import Reconcile
 from binsync.sinks.opensearch.client import Client, Json
 
 
-def marks(client: Client, job: Reconcile, index: str) -> list[int]:
-    """The last `_seq_no` of each shard when this was first asked, which the job remembers."""
-    known: dict[str, list[int]] = orjson.loads(job.scan or "{}")
-    if index not in known:
-        client.refresh(index)
-        count = int(client.settings([index], "index.number_of_shards")[index]["index.number_of_shards"])
-        body = {"size": 1, "_source": False, "sort": [{"_seq_no": "desc"}]}
-        last = (client.search(index, body, shard) for shard in range(count))
-        known[index] = [hits[0]["sort"][0] if hits else -1 for hits in last]
-        job.scan = orjson.dumps(known).decode()
-    return known[index]
+class Strangers:
+    """`place` is what the job remembers for it: the last `_seq_no` of each shard, when an index was first marked."""
 
+    def __init__(self, client: Client, place: str) -> None:
+        self.client = client
+        self.marks: dict[str, list[int]] = orjson.loads(place or "{}")
 
-def find(client: Client, job: Reconcile, index: str, ours: Json, request: Json) -> list[Json]:
-    """Some of them."""
-    for shard, mark in enumerate(marks(client, job, index)):
-        query = {"bool": {"filter": {"range": {"_seq_no": {"lte": mark}}}, "must_not": ours}}
-        if hits := client.search(index, request | {"query": query}, shard):
-            return hits
-    return []
+    def place(self) -> str:
+        return orjson.dumps(self.marks).decode()
+
+    def mark(self, index: str) -> list[int]:
+        if index not in self.marks:
+            self.client.refresh(index)
+            count = int(self.client.settings([index], "index.number_of_shards")[index]["index.number_of_shards"])
+            body = {"size": 1, "_source": False, "sort": [{"_seq_no": "desc"}]}
+            last = (self.client.search(index, body, shard) for shard in range(count))
+            self.marks[index] = [hits[0]["sort"][0] if hits else -1 for hits in last]
+        return self.marks[index]
+
+    def find(self, index: str, ours: Json, request: Json) -> list[Json]:
+        """Some of them."""
+        for shard, mark in enumerate(self.mark(index)):
+            query = {"bool": {"filter": {"range": {"_seq_no": {"lte": mark}}}, "must_not": ours}}
+            if hits := self.client.search(index, request | {"query": query}, shard):
+                return hits
+        return []

@@ -12,10 +12,10 @@ import redis
 from binsync.errors import Outage
 from binsync.net.redaction import masked
 from binsync.net.tls import tls_fault
-from binsync.sinks.protocol import StateChanged
 from binsync.sinks.redis.address import Node, redis_address
 from binsync.sinks.redis.connections import connection_pool
 from binsync.sinks.redis.sentinels import REFUSALS, Sentinels
+from binsync.sinks.state_store import StateChanged
 
 CONNECT_TIMEOUT = 5
 REPLY_TIMEOUT = 10
@@ -102,6 +102,11 @@ class Client:
     def info(self, section: str) -> dict[str, str]:
         lines = (line.partition(":") for line in self.call("INFO", section).decode().splitlines())
         return {name: value for name, _, value in lines}
+
+    def eviction_policy(self) -> str:
+        """Empty unless the server may evict any key."""
+        policy = self.info("memory").get("maxmemory_policy", "")
+        return policy if policy.startswith("allkeys-") else ""
 
     def key_count(self) -> int:
         line = self.info("keyspace").get(f"db{self.pool.connection_kwargs.get('db') or 0}", "keys=0")

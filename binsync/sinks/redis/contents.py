@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from binsync.model.batch import KEYSPACE, Address
 from binsync.model.forms import DOCUMENT, MEMBER_PREFIXES, decoded, encoded
-from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
+from binsync.sinks.contents import MISSING, Contents, Mismatch, Page, document_mismatch
 from binsync.sinks.protocol import OwnedByRule
 from binsync.sinks.redis import keyspace, structures
 from binsync.sinks.redis.client import Client
@@ -14,17 +14,12 @@ from binsync.sinks.redis.client import Client
 KEYS_COUNTED, MEMBERS_COUNTED = 20_000, 200_000  # The members are of one page of keys.
 
 
-class RedisContents:
+class RedisContents(Contents):
     """`spared` gives the keys of paused rules, which keep their data."""
 
-    def __init__(
-        self, client: Client, primaries: Sequence[Client], footprints: OwnedByRule, spared: Sequence[str]
-    ) -> None:
+    def __init__(self, client: Client, primaries: Sequence[Client], owned: OwnedByRule, spared: Sequence[str]) -> None:
         self.client, self.primaries = client, primaries
-        self.footprints, self.is_spared = footprints, keyspace.matcher(spared)
-
-    def limits(self, rules: Collection[str]) -> list[str]:
-        return []
+        self.owned, self.is_spared = owned, keyspace.matcher(spared)
 
     def compare(self, target: str, expected: Mapping[Address, bytes]) -> dict[Address, Mismatch]:
         if min(expected.values()) < DOCUMENT:
@@ -82,7 +77,7 @@ class RedisContents:
         return {key: kind for key, kind in types if kind != "none"}
 
     def _patterns(self, rules: Collection[str]) -> list[str]:
-        return [pattern for rule in rules for pattern in self.footprints[rule].mirrored]
+        return [pattern for rule in rules for pattern in self.owned[rule].mirrored]
 
     def _from_anywhere(self, rule: str) -> Iterator[bytes]:
         """SCAN goes in the order of hashes. A made-up cursor loses its promise of completeness, and nothing else."""
@@ -95,7 +90,7 @@ class RedisContents:
         owners = {rule: keyspace.matcher(self._patterns([rule])) for rule in rules}
         keys = itertools.filterfalse(self.is_spared, keys)
         while page := list(itertools.islice(keys, keyspace.PAGE)):
-            kinds = keyspace.collections(page, self.footprints)
+            kinds = keyspace.collections(page, self.owned)
             for rule, owns in owners.items():
                 listed = (structures.entries_in(self.client, key, kinds.get(key)) for key in filter(owns, page))
                 found: Iterator[str] = (

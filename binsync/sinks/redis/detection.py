@@ -6,15 +6,30 @@ from binsync.errors import Outage
 from binsync.sinks.redis.address import RedisAddress, redis_address
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.cluster.sink import RedisCluster
-from binsync.sinks.redis.cluster.topology import known_nodes
+from binsync.sinks.redis.cluster.topology import SLOTS, Topology, known_nodes, tag_for
 from binsync.sinks.redis.sink import Redis
+from binsync.sinks.redis.store import RedisStore
 
 
 def open_redis(url: str, deployment: str, lane: str) -> Redis:
+    return (RedisCluster if leads_to_cluster(url) else Redis)(url, deployment, lane)
+
+
+def open_store(url: str, deployment: str, lane: str) -> RedisStore:
+    """In a Cluster one slot holds it all. Should that move, the lane starts again and finds it."""
+    if not leads_to_cluster(url):
+        return RedisStore(client := Client(url), deployment, lane, client)
+    topology, tag = Topology(url), tag_for(SLOTS - 1)
+    with contextlib.ExitStack() as failure:
+        failure.callback(topology.close)
+        client = topology.persist(topology.refresh).client_for(tag)
+        failure.pop_all()
+    return RedisStore(client, deployment, f"{lane}:{{{tag}}}", topology)
+
+
+def leads_to_cluster(url: str) -> bool:
     address = redis_address(url)
-    if url in known_nodes or (not address.service and is_cluster(address)):
-        return RedisCluster(url, deployment, lane)
-    return Redis(url, deployment, lane)
+    return url in known_nodes or (not address.service and is_cluster(address))
 
 
 def is_cluster(address: RedisAddress) -> bool:

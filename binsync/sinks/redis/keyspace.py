@@ -1,4 +1,4 @@
-"""Finding the keys that templates own. Only SCAN is used, a page at a time."""
+"""CauseAndFix the keys that templates own. Only SCAN is used, a page at a time."""
 
 import os
 import re
@@ -23,9 +23,9 @@ def glob_for(patterns: Iterable[str]) -> str:
     return re.sub(r"[\\*?\[\]]", r"\\\g<0>", prefix) + "*"
 
 
-def collections(keys: list[bytes], footprints: OwnedByRule) -> dict[bytes, str]:
+def collections(keys: list[bytes], owned: OwnedByRule) -> dict[bytes, str]:
     """Those that a rule keeps as a "set" or a "zset"."""
-    kinds = (pair for footprint in footprints.values() for pair in footprint.collections.items())
+    kinds = (pair for footprint in owned.values() for pair in footprint.collections.items())
     return {key: kind for pattern, kind in kinds for key in filter(matcher([pattern]), keys)}
 
 
@@ -34,26 +34,27 @@ def scan_page(client: Client, cursor: str, glob: str) -> tuple[str, list[bytes]]
     return following.decode(), keys
 
 
-def scan(client: Client, patterns: list[str]) -> Iterator[bytes]:
-    """A key may come more than once."""
-    matches, glob, cursor = matcher(patterns), glob_for(patterns), "0"
-    while patterns:
+def pages(client: Client, glob: str) -> Iterator[list[bytes]]:
+    cursor = "0"
+    while True:
         cursor, keys = scan_page(client, cursor, glob)
-        yield from filter(matches, keys)
+        yield keys
         if cursor == "0":
             return
 
 
+def scan(client: Client, patterns: Sequence[str]) -> Iterator[bytes]:
+    """A key may come more than once."""
+    matches = matcher(patterns)
+    for keys in pages(client, glob_for(patterns)) if patterns else ():
+        yield from filter(matches, keys)
+
+
 def sample(client: Client, patterns: Sequence[str], most: int) -> tuple[list[bytes], float]:
     """About `most` of the keys that fit, or all; and for how many keys each of them stands."""
-    matches, glob, cursor, pages = matcher(patterns), glob_for(patterns), "0", 0
-    found: set[bytes] = set()
-    while patterns:
-        cursor, keys = scan_page(client, cursor, glob)
-        found.update(filter(matches, keys))
-        pages += 1
-        if cursor == "0":
-            break
+    matches, found = matcher(patterns), set[bytes]()
+    for done, keys in enumerate(pages(client, glob_for(patterns)) if patterns else ()):
         if len(found) >= most:
-            return list(found), max(client.key_count() / (pages * PAGE), 1.001)
+            return list(found), max(client.key_count() / (done * PAGE), 1.001)
+        found.update(filter(matches, keys))
     return list(found), 1

@@ -6,7 +6,7 @@ from binsync.config.model import Config
 from binsync.config.sections import Output
 from binsync.model.lane_id import LaneId
 from binsync.sinks.kind import SinkKind
-from binsync.sinks.protocol import Sink
+from binsync.sinks.protocol import Writer
 from binsync.sinks.redis.binding import RedisBinder
 from binsync.sinks.redis.config import (
     BumpOutput,
@@ -18,6 +18,7 @@ from binsync.sinks.redis.config import (
     StringOutput,
     ZsetOutput,
 )
+from binsync.sinks.state_store import StateStore
 
 
 class RedisKind(SinkKind):
@@ -34,12 +35,15 @@ class RedisKind(SinkKind):
     binder = RedisBinder
     keeps_state = True
 
-    def open(self, config: Config, lane: LaneId) -> Sink:
+    def writer(self, section: RedisSink, config: Config, lane: LaneId) -> Writer:
         from binsync.sinks.redis.detection import open_redis
 
-        section = config.sinks[lane.sink]
-        assert isinstance(section, RedisSink)
         return open_redis(section.login_url(), config.name, lane.name)
+
+    def state_store(self, section: RedisSink, config: Config, lane: LaneId) -> StateStore:
+        from binsync.sinks.redis.detection import open_store
+
+        return open_store(section.login_url(), config.name, lane.name)
 
     def shown(self, address: str, body: bytes) -> bytes:
         from binsync.sinks.redis.structures import shown_body

@@ -11,24 +11,22 @@ from binsync.errors import BinsyncError, Outage
 from binsync.model.checkpoint import Checkpoint, Lease
 from binsync.model.exact_json import members
 from binsync.model.forms import decoded
-from binsync.sinks.keystore import KeyKind
-from binsync.sinks.protocol import OwnedKeys, Record
+from binsync.model.lane_id import LaneId
+from binsync.sinks.capabilities import KeyKind
+from binsync.sinks.protocol import OwnedKeys
 from binsync.sinks.redis import keyspace, structures
 from binsync.sinks.redis.client import Client
+from binsync.sinks.state_store import Record
 
 STATE = re.compile(r"binsync:([^:]+):(.+?)(?::\{\d+\})?:state")
 KEYS_COUNTED, KEYS_COMPARED = 20_000, 200
 
 
-def lanes(client: Client) -> Iterator[tuple[tuple[str, str], Record]]:
-    cursor = "0"
-    while True:
-        cursor, keys = keyspace.scan_page(client, cursor, "binsync:*:state")
+def lanes(client: Client) -> Iterator[tuple[tuple[str, LaneId], Record]]:
+    for keys in keyspace.pages(client, "binsync:*:state"):
         for key in keys:
             if (named := STATE.fullmatch(decoded(key))) and (record := state_at(client, key)):
-                yield (named[1], named[2]), record
-        if cursor == "0":
-            return
+                yield (named[1], LaneId.parse(named[2])), record
 
 
 def state_at(client: Client, key: bytes) -> Record | None:

@@ -1,7 +1,6 @@
 """A batch as plain operations, each on one key, so that it can be split among primaries. No I/O."""
 
 import random
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -43,7 +42,7 @@ class Operations:
             whole._sort_by_form()
         whole.formed |= {form: [(key,) for key in keys.difference(writes)] for form, keys in batch.signals.items()}
         whole.formed |= batch.events  # Last, so that write.lua tests their keys as the other steps leave them.
-        letters = (each.model_copy(update={"clock": clock, "at": time.time()}) for each in batch.letters())
+        letters = (each.filed(clock) for each in batch.letters())
         whole.letters = [(letter.entry, letter.encode()) for letter in letters]
         return whole
 

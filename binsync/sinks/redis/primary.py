@@ -5,7 +5,9 @@ import time
 from collections.abc import Collection, Sequence
 from importlib.resources import files
 
+from binsync.model.checkpoint import DeadLetter
 from binsync.model.forms import decoded
+from binsync.sinks.protocol import Written
 from binsync.sinks.redis import keyspace
 from binsync.sinks.redis.client import Client, Script
 from binsync.sinks.redis.operations import Operations
@@ -64,16 +66,7 @@ if #entries > 0 then redis.call('HDEL', letters, unpack(entries)) end
 redis.call('SADD', suspects, suspects)
 return #entries
 """)
-END_SWEEP = fenced("redis.call('UNLINK', suspects) save('checkpoint', ARGV[3])")
-# Not fenced: whoever deletes a cached key does no harm. Returns how many it deleted, and how many still wait.
-DELETE_AGAIN = Script(f"""
-local waiting, time = KEYS[1] .. ':again', redis.call('TIME')
-local now = string.format('%.0f', time[1] * 1000 + time[2] / 1000)
-local keys = redis.call('ZRANGEBYSCORE', waiting, 0, now, 'LIMIT', 0, {keyspace.PAGE})
-for _, key in ipairs(keys) do redis.call('UNLINK', key) end
-if #keys > 0 then redis.call('ZREM', waiting, unpack(keys)) end
-return {{#keys, redis.call('ZCARD', waiting)}}
-""")
+END_SWEEP = fenced("redis.call('UNLINK', suspects) save()")
 TAKEN = Script("""
 local found = {}
 for _, key in ipairs(ARGV) do
@@ -94,10 +87,11 @@ class Primary:
     def run_id(self) -> str:
         return self.client.info("server").get("run_id", "unknown")
 
-    def apply(self, operations: Operations, checkpoint: str = "") -> bool:
-        """False, with nothing done, if they need room that the server lacks."""
+    def apply(self, operations: Operations, checkpoint: str = "") -> Written:
+        """Does nothing if they need room that the server lacks."""
         header = checkpoint, self.width, int(operations.needs_room()), operations.clock, f"{time.time():.3f}"
-        return self.state.run(WRITE, *header, *operations.arguments()) is None
+        reply = self.state.run(WRITE, *header, *operations.arguments())
+        return Written(is_full=True) if reply == b"full" else Written(list(map(DeadLetter.decode, reply)))
 
     def has_room(self) -> bool:
         """A server that has keys to evict stays near its limit for good."""
@@ -125,9 +119,5 @@ class Primary:
         """How many suspects it removed, or EVICTED."""
         return int(self.state.run(SWEEP))
 
-    def end_sweep(self, checkpoint: str) -> None:
-        self.state.run(END_SWEEP, checkpoint)
-
-    def delete_again(self) -> tuple[int, int]:
-        deleted, waiting = self.client.run(DELETE_AGAIN, [self.state.key])
-        return deleted, waiting
+    def end_sweep(self) -> None:
+        self.state.run(END_SWEEP)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
-from binsync.sinks.protocol import Record
 from binsync.sinks.redis.client import STATE_CHANGED, Argument, Client, Script
+from binsync.sinks.state_store import Record
 
 PAGE = 1000
 
@@ -52,12 +52,10 @@ POST = Script("redis.call('HDEL', KEYS[1], '') redis.call('HSET', KEYS[1], ARGV[
 
 
 class RedisState:
-    def __init__(self, client: Client, deployment: str, lane: str) -> None:
+    def __init__(self, client: Client, deployment: str, lane: str, name: str = "state") -> None:
         self.client = client
         prefix = f"binsync:{deployment}:{lane}"
-        self.key, self.suspects, self.letters_key = self.keys = [
-            f"{prefix}:{x}" for x in ("state", "suspects", "letters")
-        ]
+        self.key, self.suspects, self.letters_key = self.keys = [f"{prefix}:{x}" for x in (name, "suspects", "letters")]
         self.requests_key = f"{prefix}:requests"
         self.lock = threading.Lock()
         self.revision = ""
@@ -104,6 +102,15 @@ class RedisState:
         return int(self.client.call("HLEN", self.letters_key))
 
     def forget_letters(self, rules: Collection[str] | None, before: int) -> None:
-        old = (each.entry for each in self.letters() if each.clock < before and (rules is None or each.rule in rules))
+        old = (
+            field_of(each.target, each.entry)
+            for each in self.letters()
+            if each.clock < before and (rules is None or each.rule in rules)
+        )
         while entries := list(itertools.islice(old, PAGE)):
             self.run(FORGET_LETTERS, *entries)
+
+
+def field_of(target: str, entry: str) -> str:
+    """A dead letter's name in the hash. Only those of another sink have a target."""
+    return f"{target} {entry}" if target else entry

@@ -131,10 +131,12 @@ function steps.again(first, last, _, milliseconds)
   for at = first, last do redis.call('ZADD', state .. ':again', 'GT', due, ARGV[at]) end
 end
 
+local filed = {}
 local function save_letter(key, rule, reason)
-  redis.call('HSET', letters, key, string.format(
+  filed[#filed + 1] = string.format(
     '{"format":1,"rule":%s,"table":null,"key":[],"target":"","entry":%s,"reason":"%s","clock":%s,"at":%s}',
-    cjson.encode(rule), cjson.encode(key), reason, clock, now))
+    cjson.encode(rule), cjson.encode(key), reason, clock, now)
+  redis.call('HSET', letters, key, filed[#filed])
 end
 
 -- Redis doesn't roll a failed script back, and a retry would add its entries again. So this step adds none: it only
@@ -195,3 +197,4 @@ if #streams > 0 then
   for _, stream in ipairs(streams) do append(unpack(stream)) end
 end
 if ARGV[3] == '' then save() else save('checkpoint', ARGV[3]) end
+return filed

@@ -16,6 +16,7 @@ from binsync.model.checkpoint import LogFile, Position
 from binsync.source.binlog import events as ev
 from binsync.source.binlog.framing import Framer
 from binsync.source.binlog.transactions import Entry, ReadAgain, Transactions
+from binsync.source.protocol import LogUnavailable
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import SILENCE_SECONDS, Server, file_number, identify
 from binsync.source.server.session import MysqlError, Session
@@ -32,10 +33,6 @@ NOT_FOUND = "Could not find GTID state"  # MariaDB's. Its text goes on to "purge
 FILE_START = 4
 
 Place = tuple[str, int]  # A binlog file's name, and an offset in it.
-
-
-class LogUnavailable(Outage):
-    """The transactions after our position are no longer in the binlog."""
 
 
 class Binlog:
@@ -233,7 +230,7 @@ def request_dump(server: Server, after: GtidSet | Place) -> Session:
         session.query("SET @slave_connect_state = %s, @slave_gtid_strict_mode = 1", [state])
         command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", 4, 0, server_id)
     else:
-        gtids = after.encode()
+        gtids = after.packed()
         command = COMMAND.COM_BINLOG_DUMP_GTID
         request = struct.pack("<HIIQI", THROUGH_GTID, server_id, 0, 4, len(gtids)) + gtids
     with session.errors():

@@ -19,12 +19,12 @@ PART_BYTES = 512 << 10
 PREPARED_BYTES = 4 << 20  # For all open XA transactions together.
 TABLE_MAPS_KEPT = 10_000
 
-# A table map's body with a rows event; or None with a Statement, a Gap or a Prepared.
+# A table map's body with a rows event; or None with a Statement, a LostRows or a Prepared.
 Entry = tuple[bytes | None, Any]
 
 
 @dataclass(frozen=True)
-class Gap:
+class LostRows:
     """Rows changed, and the log doesn't say how."""
 
     reason: str
@@ -146,7 +146,7 @@ class Transactions:
         elif kind == ev.XA_PREPARE:
             self._prepare(event)
         elif kind == ev.LOAD_DATA:
-            self._note(Gap("LOAD DATA was logged as a statement"), event)
+            self._note(LostRows("LOAD DATA was logged as a statement"), event)
         elif kind == ev.INCIDENT:
             self._incident(event)
         elif kind == ev.GTID_LIST:
@@ -160,7 +160,7 @@ class Transactions:
         """MariaDB's has no GTID, so only its place tells whether it is news."""
         self._fold()
         if self.open or (not self.skipping and self.seen.covers(self.applied)):
-            self._note(Gap("the server logged an incident: it lost events"), event)
+            self._note(LostRows("the server logged an incident: it lost events"), event)
 
     def _begin(self, event: bytes) -> None:
         if self.open:
@@ -206,7 +206,7 @@ class Transactions:
         elif text.startswith(b"XA START"):
             self.begun = self._unusual().xa = True
         elif text.startswith(b"XA COMMIT"):
-            unknown = Gap("an XA transaction committed, and its rows are no longer in the binlog")
+            unknown = LostRows("an XA transaction committed, and its rows are no longer in the binlog")
             self._note(self.prepared.pop(ev.named_xid(text), unknown), event)
         elif text.startswith(b"XA ROLLBACK"):
             self.prepared.pop(ev.named_xid(text), None)
@@ -228,7 +228,7 @@ class Transactions:
         kept = self._surviving(0)
         if unusual.overflowed:
             maps = unusual.dropped_maps.union(table_map or b"" for table_map, _ in kept)
-            kept = [(None, Gap("a large XA transaction committed", None if b"" in maps else frozenset(maps)))]
+            kept = [(None, LostRows("a large XA transaction committed", None if b"" in maps else frozenset(maps)))]
         self._fold()
         prepared, self.unusual = Prepared(kept, size_of(kept), self.seen), Unusual(applied=unusual.applied)
         if one_phase:
@@ -243,7 +243,9 @@ class Transactions:
         certain = name in unusual.savepoints and not unusual.accented
         unusual.undone.append(range(unusual.savepoints[name] if certain else 0, self._count()))
         if not certain:
-            self.entries.append((None, Gap("a transaction went back to a savepoint that can't be told by its name")))
+            self.entries.append(
+                (None, LostRows("a transaction went back to a savepoint that can't be told by its name"))
+            )
 
     def _roll_back(self) -> None:
         """Tables that can't roll back keep their changes, so what was touched is read again."""
@@ -252,7 +254,7 @@ class Transactions:
         self.unusual = Unusual(applied=unusual.applied)
         if maps or unusual.passed:
             known = None if unusual.passed or None in maps else frozenset(filter(None, maps))
-            self.entries.append((None, Gap("a transaction was rolled back after it was logged", known)))
+            self.entries.append((None, LostRows("a transaction was rolled back after it was logged", known)))
 
     def _commit(self, event: bytes) -> None:
         unusual = self.unusual

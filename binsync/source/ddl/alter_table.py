@@ -1,10 +1,9 @@
 """What the clauses of an ALTER TABLE may do to the table's rows. A clause that isn't known may do anything."""
 
 from binsync.model.schema import TableName
+from binsync.source.changes import Columns
 from binsync.source.ddl.sql_tokens import TokenReader, Unrecognized
 
-# The columns whose values may have changed, in lower case. None: rows may have changed in any way.
-Columns = frozenset[str] | None
 NO_COLUMNS: Columns = frozenset()
 
 INDEXES = ("INDEX", "KEY", "UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR INDEX", "FOREIGN KEY", "CHECK", "CONSTRAINT")

@@ -8,7 +8,8 @@ import re
 from dataclasses import dataclass, field, replace
 
 from binsync.model.schema import TableName
-from binsync.source.ddl.alter_table import NO_COLUMNS, Columns, altered_tables, dropped_index
+from binsync.source.changes import Columns
+from binsync.source.ddl.alter_table import NO_COLUMNS, altered_tables, dropped_index
 from binsync.source.ddl.housekeeping import housekeeping_tables, is_housekeeping, may_call_stored_function
 from binsync.source.ddl.sql_tokens import WORD, TokenReader, Unrecognized, tokenize
 

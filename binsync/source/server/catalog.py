@@ -9,14 +9,13 @@ from typing import Any
 from pymysql.constants import ER
 
 from binsync.errors import Unfit
-from binsync.model.schema import Column, ForeignKey, Kind, Table, TableName
+from binsync.model.schema import SYSTEM_SCHEMAS, Column, ForeignKey, Kind, Table, TableName, quote_name
 from binsync.source.binlog.rows.mariadb_types import PRINTED_COLLATION, PRINTED_TYPES
-from binsync.source.server.session import MysqlError, Session, quote_name
+from binsync.source.server.session import MysqlError, Session
 from binsync.source.server.virtual_columns import with_formulas
 from binsync.source.snapshot import results
 
 TEXT = Column("", Kind.TEXT)
-SYSTEM_SCHEMAS = ("mysql", "information_schema", "performance_schema", "sys")
 INTEGER_SIZES = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
 BLOB_SIZES = {
     prefix + name: 256**width - 1

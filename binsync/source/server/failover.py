@@ -1,19 +1,9 @@
 """Whether a server's history continues a checkpoint. No I/O."""
 
-from enum import Enum, auto
-
 from binsync.model.checkpoint import Checkpoint, LogFile
+from binsync.source.protocol import Verdict
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import replicated
-
-
-class Verdict(Enum):
-    CONTINUES = auto()
-    UNPROVEN = auto()  # It has the checkpoint's transactions, but perhaps not all that were sent after them.
-    BEHIND = auto()  # A replica that may yet catch up.
-    DIVERGED = auto()  # It was promoted without transactions that the sink has.
-    PURGED = auto()
-    UNRELATED = auto()
 
 
 def applied(checkpoint: Checkpoint) -> GtidSet:

@@ -11,7 +11,8 @@ from binsync.errors import Outage
 from binsync.net.addresses import MysqlAddress
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import Server, most_advanced, replicated, survey
-from binsync.source.server.session import Session
+from binsync.source.server.table_times import MysqlTimes
+from binsync.source.tables import TableTimes
 
 INTERVAL = 2
 BUSY_INTERVALS = 5  # While the log flows, only a moved name or a hole is looked for, and less often.
@@ -31,13 +32,13 @@ class FailoverWatch:
         addresses: Sequence[MysqlAddress],
         followed: str,
         progress: Callable[[], tuple[GtidSet, object, bool]],
-        peek: Callable[[Session], None],
+        peek: Callable[[TableTimes], None],
     ) -> None:
         self.addresses, self.followed, self.progress, self.peek = addresses, followed, progress, peek
         self.ahead: str | None = None  # The server to reconnect to.
         self.rivals: set[str] = set()
         self.stopped = threading.Event()
-        threading.Thread(target=self._watch, name="lookout", daemon=True).start()
+        threading.Thread(target=self._watch, name="failover watch", daemon=True).start()
 
     def _watch(self) -> None:
         last_place: object = None
@@ -64,7 +65,7 @@ class FailoverWatch:
                 if is_current and server.id == self.followed and not position.covers(server.purged()):
                     self.ahead = server.id
                 if server.id == self.followed:
-                    self.peek(server.session)
+                    self.peek(MysqlTimes(server.session))
         best = most_advanced(servers, self.followed, position)
         if len(servers) == len(self.addresses) and all(server.id != self.followed for server in servers):
             self.ahead = best.id

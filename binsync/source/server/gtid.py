@@ -1,4 +1,4 @@
-"""Sets of transactions, by GTID.
+"""Sets of transactions, by GTID. They are the binlog's Offset.
 
 A MySQL origin is "uuid" or "uuid:tag". MariaDB's is "domain-server", and as its GTIDs are positions, holding
 "0-1-7" means holding every number up to 7 from that origin.
@@ -89,7 +89,7 @@ class GtidSet:
     def is_related(self, other: "GtidSet") -> bool:
         return not self.spans.keys().isdisjoint(other.spans)
 
-    def missing(self, other: "GtidSet") -> int:
+    def behind(self, other: "GtidSet") -> int:
         """How many of the other's transactions this set lacks."""
         return (self | other).size() - self.size()
 
@@ -120,7 +120,10 @@ class GtidSet:
     def _origin_counts(self) -> Counter[str]:
         return Counter(domain_of(origin) for origin in self.spans if is_mariadb(origin))
 
-    def encode(self) -> bytes:
+    def encode(self) -> str:
+        return str(self)
+
+    def packed(self) -> bytes:
         """As COM_BINLOG_DUMP_GTID takes it. Servers before 8.3 know only the form without tags."""
         tagged = any(":" in origin for origin in self.spans)
         parts = [struct.pack("<Q", (1 << 56 | len(self.spans) << 8 | 1) if tagged else len(self.spans))]

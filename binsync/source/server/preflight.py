@@ -10,9 +10,9 @@ from typing import Any
 from pymysql.constants import ER
 
 from binsync.errors import Problem
-from binsync.model.schema import TableName
+from binsync.model.schema import TableName, quote_name
 from binsync.source.server import rds
-from binsync.source.server.session import MysqlError, Session, quote_name
+from binsync.source.server.session import MysqlError, Session
 
 # For binlog_row_metadata, and MariaDB's full_collation_name.
 OLDEST = {"MySQL": (8, 0), "MariaDB": (10, 11)}

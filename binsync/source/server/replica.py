@@ -9,23 +9,24 @@ from pymysql.constants import ER
 
 from binsync.errors import Outage
 from binsync.net.addresses import MysqlAddress
+from binsync.source.protocol import ReplicaDown
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import SILENCE_SECONDS, Server, identify, is_same_server
 from binsync.source.server.session import MysqlError, Session
 
 STALL_SECONDS = 10
 POLL_SECONDS = 0.01
+SUSPECT_SECONDS, SUSPECT_TIMEOUT = 60, 0.25
 TURNED_AWAY = (
     *(ER.CON_COUNT_ERROR, ER.TOO_MANY_USER_CONNECTIONS, ER.USER_LIMIT_REACHED),
     *(ER.HOST_IS_BLOCKED, ER.HOST_NOT_PRIVILEGED),
 )
 
 
-class ReplicaDown(Outage):
-    """It can't be asked, so it serves no application either, so far as we can tell."""
+suspect_until: dict[MysqlAddress, float] = {}
 
 
-class Replica:
+class ReplicaServer:
     def __init__(self, address: MysqlAddress, timeout: float = SILENCE_SECONDS) -> None:
         with unanswered():
             self.session = Session(address, timeout)
@@ -43,7 +44,7 @@ class Replica:
 
     def lacks(self, gtids: GtidSet) -> int:
         if not self.session.mariadb:
-            return self.visible.missing(gtids)
+            return self.visible.behind(gtids)
         # Its position is one GTID a domain. If ours is below the highest, the replica has it once it is beyond that.
         reached, highest = self.visible.domain_ends(), gtids.highest()
         return sum(
@@ -83,6 +84,51 @@ class Replica:
 
     def close(self) -> None:
         self.session.close()
+
+
+class MysqlReplica:
+    """The Replica protocol. One that was promoted to be the source needs no waiting for."""
+
+    def __init__(self, address: MysqlAddress, source: Server) -> None:
+        self.replica, self.source = ReplicaServer(address), source
+        self.is_promoted = self.replica.is_server(source)
+
+    def has_gone_back(self, reached: GtidSet) -> bool:
+        return (
+            not self.is_promoted and bool(self.replica.lacks(reached)) and not self.replica.is_level_with(self.source)
+        )
+
+    def check(self) -> None:
+        if self.replica.applied().behind(self.replica.visible) and not self.replica.is_level_with(self.source):
+            raise Outage(f"the replica, {self.replica.session.address}, was reset")
+
+    def await_visible(self, offset: GtidSet, stop: threading.Event) -> None:
+        if not self.is_promoted:
+            self.replica.await_visible(offset, self.source, stop)
+
+    def close(self) -> None:
+        self.replica.close()
+
+
+def is_down(address: MysqlAddress) -> bool:
+    """A replica that was silent of late gets only a moment to answer, or every request of an application would wait."""
+    now = time.monotonic()
+    is_suspect = now < suspect_until.get(address, 0)
+    try:
+        ReplicaServer(address, SUSPECT_TIMEOUT if is_suspect else SILENCE_SECONDS).close()
+    except ReplicaDown:
+        if not is_suspect:
+            suspect_until[address] = now + SUSPECT_SECONDS
+        return True
+    suspect_until.pop(address, None)
+    return False
+
+
+def is_stranger(address: MysqlAddress, source: Server | None) -> bool:
+    """Whether it has none of the source's transactions."""
+    with contextlib.closing(ReplicaServer(address)) as replica:
+        is_other = source and not replica.is_server(source) and source.last_executed.spans
+        return bool(source and is_other and not replica.visible.is_related(source.last_executed))
 
 
 @contextlib.contextmanager

@@ -108,8 +108,3 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def quote_name(*parts: str) -> str:
-    """An identifier for SQL that is sent without arguments."""
-    return ".".join("`" + part.replace("`", "``") + "`" for part in parts)

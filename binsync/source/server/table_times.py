@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from pymysql.constants import ER
 
 from binsync.config.tables import TablePattern
-from binsync.model.schema import Table, TableName
-from binsync.source.server.session import MysqlError, Session, quote_name
+from binsync.model.schema import Table, TableName, quote_name
+from binsync.source.server.session import MysqlError, Session
 
 PATIENCE_MS = 20
 OUT_OF_TIME = 3024, 1969  # On MySQL, and on MariaDB.
@@ -14,24 +14,61 @@ BUSY = (*OUT_OF_TIME, ER.LOCK_WAIT_TIMEOUT, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR, E
 BASE_TABLES = "information_schema.tables WHERE table_type = 'BASE TABLE'"
 
 
-def created(session: Session, names: Collection[TableName], patterns: Iterable[TablePattern]) -> dict[TableName, int]:
-    """Of these tables, those that fit the patterns, and perhaps some more."""
-    conditions = [("table_schema IN %s AND table_name IN %s", by_part(names))] if names else []
-    conditions += [("table_schema LIKE %s AND table_name LIKE %s", [like(p.database), like(p.table)]) for p in patterns]
-    query = f"SELECT table_schema, table_name, UNIX_TIMESTAMP(create_time) FROM {BASE_TABLES} AND "
-    rows = (row for condition, arguments in conditions for row in session.query(query + condition, arguments))
-    return {TableName(database, table): int(moment or 0) for database, table, moment in rows}
+class MysqlTimes:
+    def __init__(self, session: Session) -> None:
+        self.session = session
 
+    def now(self) -> int:
+        return int(self.session.value("SELECT UNIX_TIMESTAMP()"))
 
-def last_written(session: Session, names: Collection[TableName]) -> dict[TableName, int]:
-    """The server forgets a write when it restarts, and then gives the time of making."""
-    hint = "" if session.mariadb else "/*+ SET_VAR(information_schema_stats_expiry = 0) */"
-    rows = session.query(
-        f"SELECT {hint} table_schema, table_name, UNIX_TIMESTAMP(COALESCE(update_time, create_time)) "
-        f"FROM {BASE_TABLES} AND table_schema IN %s AND table_name IN %s",
-        by_part(names),
-    )
-    return {TableName(database, table): int(moment or 0) for database, table, moment in rows}
+    def created(self, names: Collection[TableName], patterns: Iterable[TablePattern]) -> dict[TableName, int]:
+        conditions = [("table_schema IN %s AND table_name IN %s", by_part(names))] if names else []
+        fitting = "table_schema LIKE %s AND table_name LIKE %s"
+        conditions += [(fitting, [like(each.database), like(each.table)]) for each in patterns]
+        query = f"SELECT table_schema, table_name, UNIX_TIMESTAMP(create_time) FROM {BASE_TABLES} AND "
+        rows = (row for condition, arguments in conditions for row in self.session.query(query + condition, arguments))
+        return {TableName(database, table): int(moment or 0) for database, table, moment in rows}
+
+    def last_written(self, names: Collection[TableName]) -> dict[TableName, int]:
+        """The server forgets a write when it restarts, and then gives the time of making."""
+        hint = "" if self.session.mariadb else "/*+ SET_VAR(information_schema_stats_expiry = 0) */"
+        rows = self.session.query(
+            f"SELECT {hint} table_schema, table_name, UNIX_TIMESTAMP(COALESCE(update_time, create_time)) "
+            f"FROM {BASE_TABLES} AND table_schema IN %s AND table_name IN %s",
+            by_part(names),
+        )
+        return {TableName(database, table): int(moment or 0) for database, table, moment in rows}
+
+    def is_locked(self, name: TableName) -> bool:
+        """Whether a read would have to wait, as under LOCK TABLES."""
+        return self._at_once(f"1 FROM {quote_name(*name)} LIMIT 0") is None
+
+    def last_key(self, table: Table) -> object:
+        """Moves when a load commits. MariaDB's time of the last write doesn't: it is when the transaction began."""
+        if not self.session.mariadb:
+            return None
+        first = quote_name(table.key[0])
+        return self._at_once(f"HEX({first}) FROM {quote_name(*table.name)} ORDER BY {first} DESC LIMIT 1")
+
+    def trusted_from(self) -> int:
+        """MariaDB gives a file's ctime as the time of making, and a container's start may chown every file."""
+        if not self.session.mariadb:
+            return 0
+        ((_, uptime),) = self.session.query("SHOW GLOBAL STATUS LIKE 'Uptime'")
+        return self.now() - int(uptime) + 1
+
+    def _at_once(self, query: str) -> object:
+        """The rows; None if they take more than a moment."""
+        if self.session.mariadb:
+            select = f"SET STATEMENT max_statement_time = {PATIENCE_MS / 1000} FOR SELECT"
+        else:
+            select = f"SELECT /*+ MAX_EXECUTION_TIME({PATIENCE_MS}) */"
+        try:
+            return self.session.query(f"{select} {query}")
+        except MysqlError as error:
+            if error.code not in BUSY:
+                raise
+            return None
 
 
 def by_part(names: Iterable[TableName]) -> list[object]:
@@ -41,36 +78,3 @@ def by_part(names: Iterable[TableName]) -> list[object]:
 def like(texts: tuple[str, ...]) -> str:
     """An underscore fits itself too, and so can stand for anything that is special here."""
     return "%".join("".join("_" if c in "%\\" or c > "\uffff" else c for c in text) for text in texts)
-
-
-def is_locked(session: Session, name: TableName) -> bool:
-    """Whether a read would have to wait, as under LOCK TABLES."""
-    return at_once(session, f"1 FROM {quote_name(*name)} LIMIT 0") is None
-
-
-def last_key(session: Session, table: Table) -> object:
-    """Moves when a load commits. MariaDB's time of the last write doesn't: it is when the transaction began."""
-    first = quote_name(table.key[0])
-    return at_once(session, f"HEX({first}) FROM {quote_name(*table.name)} ORDER BY {first} DESC LIMIT 1")
-
-
-def at_once(session: Session, query: str) -> object:
-    """The rows; None if they take more than a moment."""
-    if session.mariadb:
-        select = f"SET STATEMENT max_statement_time = {PATIENCE_MS / 1000} FOR SELECT"
-    else:
-        select = f"SELECT /*+ MAX_EXECUTION_TIME({PATIENCE_MS}) */"
-    try:
-        return session.query(f"{select} {query}")
-    except MysqlError as error:
-        if error.code not in BUSY:
-            raise
-        return None
-
-
-def trusted_from(session: Session) -> int:
-    """MariaDB gives a file's ctime as the time of making, and a container's start may chown every file."""
-    if not session.mariadb:
-        return 0
-    ((_, uptime),) = session.query("SHOW GLOBAL STATUS LIKE 'Uptime'")
-    return int(session.value("SELECT UNIX_TIMESTAMP()")) - int(uptime) + 1

@@ -2,33 +2,20 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from pymysql.constants import ER
 
 from binsync.errors import RowError
-from binsync.model.schema import Column, Kind, Table
+from binsync.model.schema import Column, Kind, quote_name
 from binsync.model.values import Key, Row
 from binsync.source.binlog.rows.charsets import charset
-from binsync.source.server.session import MysqlError, Session, quote_name
+from binsync.source.server.session import MysqlError, Session
 from binsync.source.snapshot import literals, results
+from binsync.source.tables import Edge
 
 COUNT = Column("", Kind.INTEGER)
 # MySQL sorts whole rows, and fails on one that is larger than its buffer. It takes only as much of this as it needs.
 ROOM_TO_SORT = "/*+ SET_VAR(sort_buffer_size = 33554432) */"
-
-
-class Edge(Protocol):
-    @property
-    def parent(self) -> Table: ...
-    @property
-    def parent_columns(self) -> tuple[str, ...]: ...
-    @property
-    def child(self) -> Table: ...
-    @property
-    def child_columns(self) -> tuple[str, ...]: ...
-    @property
-    def verbatim(self) -> list[bool]: ...
 
 
 def names(columns: Sequence[str]) -> str:

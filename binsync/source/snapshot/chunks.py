@@ -2,13 +2,13 @@
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from binsync.errors import Unfit
-from binsync.model.schema import Column, Kind, Table, TableName
+from binsync.model.schema import Column, Kind, Table, TableName, quote_name
 from binsync.model.values import Key, Row
-from binsync.source.server.session import Session, quote_name
+from binsync.source.server.session import Session
 from binsync.source.snapshot import literals, results
+from binsync.source.tables import Chunk
 
 CHUNK_BYTES = 8 << 20
 STRINGS, UNBOUNDED, LARGE_VALUE = (Kind.TEXT, Kind.BINARY), (Kind.JSON, Kind.GEOMETRY, Kind.VECTOR), 65535
@@ -19,12 +19,6 @@ BY_OWN_INDEX = "optimizer_switch = 'prefer_ordering_index=off'"
 _rows_that_fit: weakref.WeakKeyDictionary[Session, dict[tuple[TableName, tuple[str, ...]], int]] = (
     weakref.WeakKeyDictionary()
 )
-
-
-@dataclass(frozen=True)
-class Chunk:
-    rows: list[Row]
-    next: Key | None  # The `after` of the next chunk; None if there are no more rows.
 
 
 def read_chunk(

@@ -10,11 +10,10 @@ from collections.abc import Sequence
 import orjson
 
 from binsync.errors import Unfit
-from binsync.model.schema import Column, Kind
+from binsync.model.schema import Column, Kind, quote_name
 from binsync.model.values import Key, key_text
 from binsync.source.binlog.rows.charsets import charset
 from binsync.source.binlog.rows.mariadb_types import PRINTED_TYPES
-from binsync.source.server.session import quote_name
 
 # Some values can't be told from their text: bytes that Unicode lacks or has twice, or an ENUM's invalid value beside
 # an empty label. A scan resumed from the text would skip or repeat rows, so its position is this mark and then what

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
-from binsync.model.schema import Table, TableName
+from binsync.model.schema import Table, TableName, quote_name
 from binsync.model.values import Key
-from binsync.source.server.session import Session, quote_name
+from binsync.source.server.session import Session
 from binsync.source.snapshot import literals
 
 TABLES_PER_QUERY, KEYS_PER_QUERY = 100, 20_000

@@ -11,13 +11,13 @@ from io import BufferedReader
 
 from pymysql.err import raise_mysql_exception
 
-from binsync.model.schema import Column, Kind
+from binsync.model.schema import Column, Kind, quote_name
 from binsync.model.values import InvalidDate, Row
 from binsync.source.binlog.framing import FULL_PACKET
 from binsync.source.binlog.rows import geometry, json_text, numbers, temporal
 from binsync.source.binlog.rows.codegen import Memo, Program, indent
 from binsync.source.binlog.rows.layout import ByteReader
-from binsync.source.server.session import Session, quote_name
+from binsync.source.server.session import Session
 
 NULL, EOF, ERROR, EOF_SIZE = 251, 254, 255, 9
 BLOCK_BYTES = 64 << 10

@@ -2,8 +2,10 @@
 
 import itertools
 
-from binsync.engine.jobs import job_queue
-from binsync.model.checkpoint import Checkpoint, Position, RuleState
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.jobs.rule_changes import adopt_rules
+from binsync.model.checkpoint import CauseKind, Checkpoint, Position, RuleState
+from binsync.model.job_requests import Repair, Scope
 
 RUNNING = RuleState(definition="first", shape="s", mirrored=["t:.*"], cached=["page:.*"])
 
@@ -13,11 +15,15 @@ def settled():
 
 
 def test_no_order_of_causes_loses_a_sweep_or_a_request():
-    kinds = {"copy": {"spares_cache": True}, "edit": {"first_start": True, "is_asked": True}, "gap": {}}
+    kinds = {
+        "copy": (CauseKind.SINK_FULL, Scope.DATA),
+        "edit": (CauseKind.RULE_EDITED, Scope.FIRST_START),
+        "gap": (CauseKind.GAP, Scope.EVERYTHING),
+    }
     for order in (each for size in (1, 2, 3) for each in itertools.product(kinds, repeat=size)):
         checkpoint = settled()
         for kind in order:
-            job_queue.require_reconcile(checkpoint, ["t"], kind, **kinds[kind])
+            JobQueue(checkpoint).require(Repair(["t"], kinds[kind][0], kind, kinds[kind][1]))
         cause = checkpoint.due["t"]
         assert (cause.serial, cause.spares_cache, cause.is_asked) == (1, {*order} == {"copy"}, "edit" in order)
         assert cause.first_start == ("edit" in order and "gap" not in order)
@@ -25,16 +31,16 @@ def test_no_order_of_causes_loses_a_sweep_or_a_request():
 
 def test_a_pause_that_goes_on_invalidating_ends_with_a_copy_and_no_sweep():
     checkpoint = settled()
-    job_queue.adopt_rules(checkpoint, {"t": RuleState(definition="first", paused="why", invalidates=True)})
+    adopt_rules(JobQueue(checkpoint), {"t": RuleState(definition="first", paused="why", invalidates=True)})
     assert not checkpoint.due and checkpoint.data_patterns() == ["t:.*"]
-    job_queue.adopt_rules(checkpoint, {"t": RUNNING})
+    adopt_rules(JobQueue(checkpoint), {"t": RUNNING})
     assert checkpoint.due["t"].spares_cache
 
 
 def test_a_confirmation_does_not_pass_to_the_next_edit():
     checkpoint = settled()
     checkpoint.confirmed, checkpoint.rules["t"].may_fail = ["t"], True
-    job_queue.adopt_rules(checkpoint, {"t": RUNNING})
+    adopt_rules(JobQueue(checkpoint), {"t": RUNNING})
     assert checkpoint.confirmed and checkpoint.rules["t"].may_fail
-    job_queue.adopt_rules(checkpoint, {"t": RUNNING.model_copy(update={"definition": "second"})})
+    adopt_rules(JobQueue(checkpoint), {"t": RUNNING.model_copy(update={"definition": "second"})})
     assert not checkpoint.confirmed and not checkpoint.rules["t"].may_fail

@@ -7,11 +7,11 @@ import pytest
 
 from binsync.admin.status import Observer
 from binsync.config.loading import load
-from binsync.engine.monitoring.lag import LagProbe
 from binsync.model.checkpoint import Checkpoint, Lease, Position
 from binsync.model.lane_id import LaneId
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.server import HOST
+from binsync.source.binlog.lag import BinlogLagProbe
 from binsync.source.server.server import Server
 from tests.engine.monitoring.probes import Probed
 from tests.faults import Proxy, eventually
@@ -110,14 +110,14 @@ def test_a_pending_write_keeps_ageing_while_the_source_is_down(db):
     fill(db)
     with Proxy(db.server.port) as source:
         address = dataclasses.replace(db.address, port=source.port)
-        with contextlib.closing(LagProbe([address])) as lag_probe:
+        with contextlib.closing(BinlogLagProbe([address])) as lag_probe:
             checkpoint = checkpoint_of(db.server)
             write(db, seconds_ago=100)
             before = lag_probe.measure(lambda: checkpoint)
             source.cut()
             after = lag_probe.measure(lambda: checkpoint)
             assert 99 < before.seconds < after.seconds and str(source.port) in after.obstacle
-            assert LagProbe([address]).measure(lambda: checkpoint).seconds is None
+            assert BinlogLagProbe([address]).measure(lambda: checkpoint).seconds is None
 
 
 def test_a_replicas_own_delay_counts():
@@ -130,7 +130,7 @@ def test_a_replicas_own_delay_counts():
         if replica.mariadb:
             replica.sql("SET sql_log_bin = 0; GRANT SLAVE MONITOR ON *.* TO binsync")
         checkpoint = checkpoint_of(replica)
-        with contextlib.closing(LagProbe([replica.address()])) as lag_probe:
+        with contextlib.closing(BinlogLagProbe([replica.address()])) as lag_probe:
             # The server's own figure trails its commits.
             eventually(lambda: lag_probe.measure(lambda: checkpoint).seconds == 0)
             delay = "MASTER TO MASTER_DELAY" if replica.mariadb else "REPLICATION SOURCE TO SOURCE_DELAY"

@@ -6,10 +6,9 @@ from contextlib import closing
 import pytest
 
 from binsync.config.loading import load
-from binsync.engine.pipeline import replica_gate
 from binsync.errors import BinsyncError, ConfigError, Outage
 from binsync.sandbox import MysqlServer
-from binsync.source.server.replica import Replica
+from binsync.source.server import replica as replicas
 from binsync.source.server.server import Server
 from binsync.source.server.session import Session
 from tests.agent import keys
@@ -44,7 +43,7 @@ def replica(pair, db):
 @pytest.fixture
 def link(replica, monkeypatch):
     """A second way to the replica, which stands for another that may die."""
-    monkeypatch.setattr(replica_gate, "SUSPECT_TIMEOUT", 10)  # Or `wait` would pass it by if it came back and was slow.
+    monkeypatch.setattr(replicas, "SUSPECT_TIMEOUT", 10)  # Or `wait` would pass it by if it came back and was slow.
     with Proxy(replica.port) as proxy:
         yield proxy
 
@@ -131,11 +130,10 @@ def test_a_replica_listed_twice_or_refusing_the_login_is_reported(db, replica, a
 
 
 def test_a_replica_that_turns_connections_away_is_not_taken_for_dead(replica, lanes, agent):
-    config = load(agent.file)
     replica.sql(f"SET sql_log_bin = 0; ALTER USER {replica.address().user} WITH MAX_USER_CONNECTIONS 1")
     try:
         with Session(replica.address()), pytest.raises(Outage, match="max_user_connections"):
-            replica_gate.is_down(config, lanes[1])
+            replicas.is_down(replica.address())
     finally:
         replica.sql(f"SET sql_log_bin = 0; ALTER USER {replica.address().user} WITH MAX_USER_CONNECTIONS 0")
 
@@ -149,9 +147,9 @@ def test_a_replica_with_the_sources_id_is_waited_for_and_checked(db, agent):
             twin.start()
         stopped = threading.Event()
         stopped.set()
-        with closing(Server(db.address)) as source, closing(Replica(twin.address())) as replica:
-            assert replica.id == source.id
+        with closing(Server(db.address)) as source, closing(replicas.MysqlReplica(twin.address(), source)) as replica:
+            assert replica.replica.id == source.id
             with pytest.raises(Outage, match="has yet to apply"):
-                replica_gate.Gate(replica, source, stopped).admit(source.executed())
+                replica.await_visible(source.executed(), stopped)
         agent.configure(RULES, source={"url": db.url, "replicas": twin.url()})
         assert "none of the source's transactions" in agent.json("check", status=1)["problems"][0]["cause"]

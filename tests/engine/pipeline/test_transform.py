@@ -128,7 +128,7 @@ def test_an_edit_reconciles_its_rule_alone_and_wait_tells_of_an_agent_that_has_t
     process = agent.start()
     agent.call("wait")
     edit(2)
-    with scaled(agent, "binsync.admin.wait_command.OTHER_RULES_SECONDS", 0.01):
+    with scaled(agent, "binsync.engine.runtime.catch_up.OTHER_RULES_SECONDS", 0.01):
         assert "restart it" in agent.call("wait", status=1).stderr
     edit("(")
     assert "SyntaxError" in agent.call("wait", status=2).stderr

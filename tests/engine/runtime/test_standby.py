@@ -1,18 +1,16 @@
 import contextlib
 import signal
-import threading
 import time
 
 import pytest
 
 from binsync.config.loading import load
-from binsync.engine.runtime import lane
+from binsync.engine.runtime import catch_up
 from binsync.engine.runtime.lease import Candidate
 from binsync.errors import BinsyncError
 from binsync.model.checkpoint import Lease
-from binsync.model.lane_id import LaneId
-from binsync.sinks.protocol import Record
-from tests.agent import kill
+from binsync.sinks.state_store import Record
+from tests.agent import kill, lane_in_process
 from tests.engine.oracle import scaled
 from tests.faults import eventually
 from tests.scenes import INDEX, STRING, assert_index_is_right, assert_keys_are_right, fill, rule
@@ -83,7 +81,7 @@ def test_commands_leave_the_work_to_a_running_agent(db, agent, redis_server, mon
         assert_keys_are_right(db, redis_server)
         assert len(agent.events("following")) == 1
 
-        monkeypatch.setattr(lane, "OTHER_RULES_SECONDS", 0)
+        monkeypatch.setattr(catch_up, "OTHER_RULES_SECONDS", 0)
         edited = load(agent.configure(rules | {"t": rule(STRING, where="id = 1")}).file)
         with pytest.raises(BinsyncError, match="the running agent has other rules"):
-            lane.Lane(edited, LaneId("cache"), threading.Event(), True, None).run()
+            lane_in_process(edited, "cache", once=True).run()

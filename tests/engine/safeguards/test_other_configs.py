@@ -1,14 +1,11 @@
 """Sinks that one config has filled, and another config that names them."""
 
-import threading
-
 import pytest
 
 from binsync.config.loading import load
 from binsync.engine.runtime import lane
-from binsync.model.lane_id import LaneId
 from binsync.sandbox import MysqlServer
-from tests.agent import documents, keys
+from tests.agent import documents, keys, lane_in_process
 from tests.chaos.stage import Copy
 from tests.conftest import Database
 from tests.engine.oracle import cache, cached, invalidation, mirror, reconciled, scaled, through
@@ -118,7 +115,7 @@ def test_a_standby_whose_rules_nobody_runs_stops_being_ready(db, agent, redis_se
     new = neighbour(agent, "shop").configure({"t": rule(STRING, PAGES)})
     monkeypatch.setattr(lane, "ROLLOUT_SECONDS", 0.5)
     with agent.configure({"t": rule(STRING)}).running():
-        standby = lane.Lane(load(new.file), LaneId("cache"), threading.Event(), False, None)
+        standby = lane_in_process(load(new.file), "cache")
         thread = in_background(standby.run)
         eventually(lambda: standby.activity.is_waiting and standby.activity.role == "standby")
         standby.stop.set()
@@ -130,7 +127,7 @@ def test_a_confirmation_waits_for_the_agent_that_has_the_edit(db, agent, opensea
     new = neighbour(agent, "shop").configure({"t": rule(INDEX, where="id < 5")})
     with agent.configure({"t": rule(INDEX)}).running():
         assert "would delete 196 of its 200" in new.call("run", status=1).stderr
-        with scaled(new, "binsync.engine.runtime.lane.OTHER_RULES_SECONDS", 0):
+        with scaled(new, "binsync.engine.runtime.catch_up.OTHER_RULES_SECONDS", 0):
             assert "what you have confirmed" in new.call("resync", "--allow-deletes", status=1).stderr
         new.start()
         eventually(lambda: new.events("standing by"))

@@ -7,10 +7,9 @@ import tracemalloc
 
 import pytest
 
-from binsync.errors import CorruptLog, Unfit
+from binsync.errors import MALFORMED, CorruptLog, Unfit
 from binsync.source.binlog import rows
 from binsync.source.binlog.rows import binary_json
-from binsync.source.binlog.rows.codegen import MALFORMED
 from tests.source.logged import Logged
 from tests.source.random_tables import random_table
 

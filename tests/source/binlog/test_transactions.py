@@ -7,7 +7,7 @@ from binsync.errors import CorruptLog
 from binsync.model.checkpoint import Position
 from binsync.source.binlog import events as ev
 from binsync.source.binlog import transactions as module
-from binsync.source.binlog.transactions import Gap, Prepared, ReadAgain, Transactions
+from binsync.source.binlog.transactions import LostRows, Prepared, ReadAgain, Transactions
 from tests.source.made_events import SERVER, commit, cut, event, gtid, query, rows, table_map, xa, xa_prepare
 
 START = [query("BEGIN"), table_map()]
@@ -24,7 +24,7 @@ def label(entry):
     what = entry[1]
     if isinstance(what, Prepared):
         return [label(each) for each in what.entries]
-    if isinstance(what, Gap):
+    if isinstance(what, LostRows):
         return "gap"
     return (what[27:-4].strip() if entry[0] else what.text).decode()
 

@@ -28,7 +28,7 @@ def test_a_set_of_gtids_behaves_as_a_set_of_its_members():
         first, second = as_set(one), as_set(other)
         assert first | second == as_set(one | other)
         assert first.covers(second) == (one >= other)
-        assert first.missing(second) == len(other - one)
+        assert first.behind(second) == len(other - one)
         assert first.size() == len(one)
         assert GtidSet.parse(str(first)) == first
 
@@ -60,12 +60,12 @@ def test_a_mariadb_gtid_stands_for_all_before_it_in_its_domain():
     assert not state.covers(GtidSet.parse("0-1-8"))
     assert not state.covers(GtidSet.parse("0-3-1"))
     assert state.domain_ends() == {"0": (9, "0-2"), "5": (3, "5-1")}
-    assert state.missing(GtidSet.parse("0-1-12")) == 3
+    assert state.behind(GtidSet.parse("0-1-12")) == 3
     assert str(state | GtidSet.parse("0-1-12")) == "0-1-12,0-2-9,5-1-3"
 
 
 def test_a_set_without_tags_is_sent_in_the_form_that_every_server_knows():
-    assert GtidSet.parse(f"{A}:1-3:9").encode() == struct.pack("<Q16s5Q", 1, uuid.UUID(A).bytes, 2, 1, 4, 9, 10)
+    assert GtidSet.parse(f"{A}:1-3:9").packed() == struct.pack("<Q16s5Q", 1, uuid.UUID(A).bytes, 2, 1, 4, 9, 10)
 
 
 def test_gtid_events_in_any_order_give_their_set():

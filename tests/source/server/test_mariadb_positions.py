@@ -5,14 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from binsync.engine.pipeline.replica_gate import Gate
 from binsync.errors import Outage
 from binsync.model.checkpoint import Position
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.mysql import system_program
 from binsync.source.binlog.client import Binlog
 from binsync.source.server.gtid import GtidSet
-from binsync.source.server.replica import Replica
+from binsync.source.server.replica import MysqlReplica
 from binsync.source.server.server import Server
 from tests.agent import keys
 from tests.engine.oracle import live_and_stopped, mirror, mirrored, reconciled
@@ -135,12 +134,11 @@ def test_a_replica_is_waited_for_until_it_has_the_last_gtid_and_no_longer(db, se
         before = source.executed()
         insert(db, 1, setting)
         wanted = before.plus(GtidSet.parse(db.sql("SELECT @@gtid_binlog_pos")[0][0]).members())
-        with closing(Replica(follower.address())) as replica:
-            gate = Gate(replica, source, stopped)
+        with closing(MysqlReplica(follower.address(), source)) as replica:
             with pytest.raises(Outage, match="has yet to apply"):
-                gate.admit(wanted)
+                replica.await_visible(wanted, stopped)
             insert(db, 2, setting.replace("= 5", "= 6"))
             follower.sql("START REPLICA SQL_THREAD")
             eventually(lambda: follower.sql("SELECT @@gtid_slave_pos") == db.sql("SELECT @@gtid_binlog_pos"))
-            gate.watch()
-            gate.admit(wanted)
+            replica.check()
+            replica.await_visible(wanted, stopped)

@@ -5,7 +5,8 @@ import pytest
 
 from binsync.model.checkpoint import Checkpoint, LogFile, Position
 from binsync.sandbox import MysqlServer
-from binsync.source.server.failover import Verdict, judge, judge_file
+from binsync.source.protocol import Verdict
+from binsync.source.server.failover import judge, judge_file
 from binsync.source.server.gtid import GtidSet
 from tests.agent import keys
 from tests.conftest import Database

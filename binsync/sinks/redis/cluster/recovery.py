@@ -1,9 +1,11 @@
 """One checkpoint from those of a Cluster's primaries. No I/O."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from binsync.model.checkpoint import Cause, Checkpoint, Stored
+from binsync.model.checkpoint import CauseKind, Checkpoint, Stored
+from binsync.model.job_requests import Repair
+from binsync.sinks.state_store import Record
 
 
 class Note(Stored):
@@ -23,31 +25,26 @@ class Copy:
     note: Note
 
 
-def resolve(copies: Mapping[str, Copy], today: Note, places: Mapping[str, object]) -> Checkpoint | None:
-    """The oldest, with a reconcile due where a replay from it may not do. `places` gives each tag's primary."""
+def resolve(copies: Mapping[str, Copy], today: Note, places: Mapping[str, object]) -> Record:
+    """The oldest, with a repair where a replay from it may not do. `places` gives each tag's primary."""
     if not copies:
-        return None
+        return Record()
     oldest = min(copies.values(), key=lambda copy: copy.note.number)
     checkpoint, then = Checkpoint.decode(oldest.checkpoint), oldest.note
     checkpoint.settled &= all(copy.note.number == then.number for copy in copies.values())
     checkpoint.starved |= any(Checkpoint.decode(copy.checkpoint).starved for copy in copies.values())
     has_newcomer = len({places[tag] for tag in then.tags}) < len(today.servers)
     has_moved = has_newcomer or then.shares != today.shares or then.is_resharding or today.is_resharding
+    rules = {name: rule for name, rule in checkpoint.rules.items() if rule.definition}
     if not copies.keys() >= {*then.tags}:
-        reconcile(checkpoint, checkpoint.rules, "a primary lost its state")
+        reason = "a primary lost its state"
     elif has_moved and not {*then.servers} <= {*today.servers}:
-        reconcile(checkpoint, checkpoint.rules, "a primary failed while slots moved")
+        reason = "a primary failed while slots moved"
     elif any(copy.note.rewound_at > then.number for copy in copies.values()):
-        reconcile(checkpoint, checkpoint.rules, "a primary went back during a replay")
+        reason = "a primary went back during a replay"
     elif has_newcomer:
         # Nothing would show that it was flushed, which does no harm to a cache.
-        mirroring = [name for name, rule in checkpoint.rules.items() if rule.mirrored]
-        reconcile(checkpoint, mirroring, "a primary has no state")
-    return checkpoint
-
-
-def reconcile(checkpoint: Checkpoint, rules: Iterable[str], reason: str) -> None:
-    for name in rules:
-        if checkpoint.rules[name].definition:
-            serial = checkpoint.due[name].serial if name in checkpoint.due else checkpoint.next_serial()
-            checkpoint.make_due({name: Cause(serial=serial, reason=reason)})
+        rules, reason = {name: rule for name, rule in rules.items() if rule.mirrored}, "a primary has no state"
+    else:
+        return Record(checkpoint)
+    return Record(checkpoint, repairs=[Repair(rules.keys(), CauseKind.STATE_LOST, reason)])

@@ -6,18 +6,19 @@ the requests.
 
 import functools
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import orjson
 
 from binsync.errors import Outage
 from binsync.model.checkpoint import DeadLetter, Lease, Request
-from binsync.sinks.protocol import Record
 from binsync.sinks.redis.client import Argument, Client, Script
 from binsync.sinks.redis.cluster.recovery import Copy, Note, resolve
 from binsync.sinks.redis.cluster.topology import SLOTS, Layout, Topology, tag_for
 from binsync.sinks.redis.primary import Primary
 from binsync.sinks.redis.state import Fenced, RedisState, fenced
+from binsync.sinks.state_store import Record
 
 # The last argument is the note. Without one, the script saves no checkpoint.
 NOTING = """
@@ -83,10 +84,10 @@ class ClusterState:
         self.number = max(numbers, default=0)
         rewinds = [copy.note.rewound_at for copy in copies.values()] + [self.number + 1] * (len(numbers) > 1)
         self.rewound_at = max(rewinds, default=0)
-        return Record(
+        return replace(
             resolve(copies, self._note(layout), {tag: members[tag].client for tag in tags}),
-            Lease.decode(leases[0]) if leases else None,
-            orjson.dumps(revisions).decode(),
+            lease=Lease.decode(leases[0]) if leases else None,
+            revision=orjson.dumps(revisions).decode(),
         )
 
     def _note(self, layout: Layout) -> Note:

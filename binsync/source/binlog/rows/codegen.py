@@ -17,9 +17,6 @@ from binsync.generated import rebound
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
-# What decoding code raises when its bytes are cut short or make no sense. It checks nothing that these catch anyway.
-MALFORMED = (LookupError, ValueError, OverflowError, RecursionError, struct.error)
-
 
 class Program:
     """The constants and variables of one generated function."""

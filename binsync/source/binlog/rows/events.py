@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from binsync.errors import CorruptLog
+from binsync.errors import MALFORMED, CorruptLog
 from binsync.model.schema import Kind
 from binsync.model.values import Change
-from binsync.source.binlog.rows.codegen import MALFORMED, Program, indent
+from binsync.source.binlog.rows.codegen import Program, indent
 from binsync.source.binlog.rows.images import image_code
 from binsync.source.binlog.rows.layout import ByteReader, Layout, Type
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from enum import IntEnum
 
-from binsync.errors import CorruptLog, Unfit
+from binsync.errors import MALFORMED, CorruptLog, Unfit
 from binsync.model.schema import Column, Kind, Table, TableName
 from binsync.source.binlog.rows import charsets, mariadb_types
-from binsync.source.binlog.rows.codegen import MALFORMED
 from binsync.source.binlog.rows.layout import ByteReader, Layout, Stored, Type
 from binsync.source.binlog.rows.numbers import decimal_width
 

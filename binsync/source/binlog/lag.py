@@ -1,13 +1,12 @@
-"""A lane's lag: the age of the oldest committed transaction that its sink lacks, by the source's own clock."""
+"""Measuring a lane's lag in the binlog."""
 
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from binsync.errors import BinsyncError, Outage
 from binsync.model.checkpoint import Checkpoint
-from binsync.model.wording import duration
+from binsync.model.lag import Lag
 from binsync.net.addresses import MysqlAddress
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import Server, most_advanced, survey
@@ -15,31 +14,9 @@ from binsync.source.server.timing import Clock, next_commit_time, read_clock
 
 # A lane that keeps up is always a few transactions behind. It gets this long to show that they are new.
 PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4)
-LEAST_HEADROOM = 0.5  # Of the retention.
 
 
-@dataclass(frozen=True)
-class Lag:
-    """What isn't known is None."""
-
-    seconds: float | None = None
-    transactions: int | None = None
-    replica_delay: float | None = None
-    retention: float | None = None
-    headroom: float | None = None  # Until the source may purge a transaction that the sink lacks.
-    obstacle: str = ""  # Why the source can't be asked, or gets no new transactions.
-
-    def warning(self) -> str:
-        if self.headroom is None or self.retention is None or self.headroom >= LEAST_HEADROOM * self.retention:
-            return ""
-        when = f"in {duration(self.headroom)}" if self.headroom else "at any moment"
-        return (
-            f"the source may purge the binlog that this lane needs {when}, which would cost a copy of its tables; "
-            "raise binlog_expire_logs_seconds"
-        )
-
-
-class LagProbe:
+class BinlogLagProbe:
     """Measures one lane again and again, over one connection."""
 
     def __init__(self, addresses: Sequence[MysqlAddress]) -> None:
@@ -59,9 +36,9 @@ class LagProbe:
             # What was pending still is, and ages. Whether anything else is, nobody can tell.
             last, passed = self.last, time.monotonic() - self.measured_at
             if not (last.transactions and last.seconds is not None and (now := load()) and self._is_still(now)):
-                return Lag(obstacle=str(error))
+                return Lag(obstacle=str(error), is_answered=False)
             headroom = last.headroom and max(last.headroom - passed, 0)
-            return Lag(last.seconds + passed, last.transactions, None, last.retention, headroom, str(error))
+            return Lag(last.seconds + passed, last.transactions, None, last.retention, headroom, str(error), False)
         return self.last
 
     def close(self) -> None:
@@ -136,4 +113,4 @@ class LagProbe:
 
 
 def missing(checkpoint: Checkpoint, executed: GtidSet) -> int:
-    return GtidSet.parse(checkpoint.position.gtids).missing(executed)
+    return GtidSet.parse(checkpoint.position.gtids).behind(executed)

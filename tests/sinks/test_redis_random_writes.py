@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 
 from tests.agent import kill
-from tests.engine.redis.test_outputs import entries, held, rule
+from tests.sinks.test_redis_outputs import entries, held, rule
 
 COLUMNS = "(id INT PRIMARY KEY, shelf VARCHAR(9) COLLATE utf8mb4_bin, color VARCHAR(9) COLLATE utf8mb4_bin, price INT)"
 RULES = {

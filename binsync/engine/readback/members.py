@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from binsync.engine.readback.table_reader import Matching, TableReader
+from binsync.engine.readback.table_reader import TableReader
 from binsync.mapping.binding import Binding, BoundTemplate, Documents
 from binsync.mapping.foreign_keys.references import key_at
 from binsync.mapping.inversion import Inverse, Opaque
@@ -17,6 +17,7 @@ from binsync.mapping.projection import Projection, attempt
 from binsync.model.batch import KEYSPACE, Batch, Writes
 from binsync.model.forms import Form, Member, member_at, unpack
 from binsync.model.values import Key, Row
+from binsync.source.tables import Matching
 
 MEMBERS_PER_QUERY = 500
 FIRST_ROWS, MOST_ROWS = 500, 8000
@@ -60,20 +61,16 @@ class MemberSource:
 
 
 class MemberResolver:
-    def __init__(self, tables: TableReader) -> None:
-        self.tables = tables
-        self.member_sources = [
+    def __init__(self, reader: TableReader) -> None:
+        self.reader = reader
+        self.sources = [
             MemberSource(binding, output, output.routing, output.form)
-            for bindings in tables.plan.bindings.values()
+            for bindings in reader.plan.bindings.values()
             for binding in bindings
             for output in binding.documents
             if output.form and output.routing
         ]
-        self.shared = [
-            each
-            for each in self.member_sources
-            if each.output.is_shared or any(map(each.may_meet, self.member_sources))
-        ]
+        self.shared = [each for each in self.sources if each.output.is_shared or any(map(each.may_meet, self.sources))]
         self.projections: dict[MemberSource, Projection] = {}
 
     def recount(self, writes: Writes) -> bool:
@@ -93,7 +90,7 @@ class MemberResolver:
 
     def find(self, addresses: Collection[str]) -> dict[str, Given]:
         """For each of these members that any row gives now, one such row: in a sorted set, the highest."""
-        return self._find(self.member_sources, {at: member for at in addresses if (member := member_at(at))})
+        return self._find(self.sources, {at: member for at in addresses if (member := member_at(at))})
 
     def keep_highest(self, projection: Projection, rows: Sequence[Row], batch: Batch) -> None:
         """For a chunk of a copy, which then needs no query: its scores only ever raise those of other chunks."""
@@ -109,9 +106,9 @@ class MemberResolver:
         if best:
             batch.writes[KEYSPACE].update(best)
 
-    def _find(self, member_sources: Iterable[MemberSource], members: dict[str, Member]) -> dict[str, Given]:
+    def _find(self, sources: Iterable[MemberSource], members: dict[str, Member]) -> dict[str, Given]:
         found: dict[str, Given] = {}
-        for source in member_sources:
+        for source in sources:
             own = iter([pair for pair in members.items() if source.may_give(pair[1])])
             while wanted := dict(itertools.islice(own, MEMBERS_PER_QUERY if source.places else None)):
                 for address, given in self._read(source, wanted):
@@ -121,24 +118,21 @@ class MemberResolver:
 
     def addresses(self, source: MemberSource, matching: Matching) -> Iterator[str]:
         """Of the members that these rows give."""
-        projection, after = self._projection(source), None
-        while True:
-            chunk = self.tables.read(projection, after, MOST_ROWS, matching)
-            yield from filter(None, (attempt(projection.mirrors[0].address, row) for row in chunk.rows))
-            if (after := chunk.next) is None:
-                return
+        projection = self._projection(source)
+        for rows in self.reader.chunks(projection, matching, MOST_ROWS):
+            yield from filter(None, (attempt(projection.mirrors[0].address, row) for row in rows))
 
     def _projection(self, source: MemberSource) -> Projection:
         if source not in self.projections:
             alone = replace(source.binding, documents=[source.output], fields=[], joins=(), invalidations=[], feeds=[])
-            self.projections[source] = self.tables.projection_of(alone.table, [alone])
+            self.projections[source] = self.reader.projection_of(alone.table, [alone])
         return self.projections[source]
 
     def _read(self, source: MemberSource, wanted: dict[str, Member]) -> Iterator[tuple[str, Given]]:
         projection, after, limit = self._projection(source), None, FIRST_ROWS
         (mirror,) = projection.mirrors
         while wanted:
-            chunk = self.tables.read(projection, after, limit, source.matching(wanted.values()))
+            chunk = self.reader.read(projection, after, limit, source.matching(wanted.values()))
             for row in chunk.rows:
                 if (address := attempt(mirror.address, row)) in wanted and (body := attempt(mirror.document, row)):
                     yield address, Given(source.binding, key_at(row, projection.key_places), body)

@@ -1,16 +1,16 @@
-"""What a lane with streams does besides: it applies the log a transaction at a time, and marks what the log lacks."""
+"""Outputs that record each change, such as streams, must also say where the source lacks changes."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from binsync.config.sections import Role
-from binsync.engine.pipeline.writer import Outbox
+from binsync.engine.pipeline.outbox import Outbox
+from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.structures import add_gap
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint
-from binsync.source.binlog import events
-from binsync.source.binlog.transactions import Entry
+from binsync.source.changes import Transaction
 
 
 def fed_rules(plan: Plan) -> list[str]:
@@ -19,24 +19,22 @@ def fed_rules(plan: Plan) -> list[str]:
     return list(dict.fromkeys(name for name, output in streams if output.sink == plan.lane.name))
 
 
-def apply_each(
-    entries: list[Entry],
-    ends: Sequence[tuple[int, bytes | None]],
-    apply: Callable[[list[Entry]], None],
-    plan: Callable[[], Plan],
-    outbox: Outbox,
-) -> None:
-    """Whatever changed rows without events asks for a reconcile, and that replaces the rule's cause."""
-    rules, due, start = fed_rules(plan()), outbox.checkpoint.due, 0
-    for end, gtid in ends:
-        if end > start:
-            outbox.batch.origin = (events.gtid_text(gtid), events.HEADER.unpack_from(gtid)[0]) if gtid else now()
-            causes = list(map(due.get, rules))
-            apply(entries[start:end])
-            if due:
-                lacking = (rule for rule, cause in zip(rules, causes, strict=True) if due.get(rule) is not cause)
-                add_gaps(plan(), lacking, outbox.batch)
-        start = end
+class GapMarker:
+    """For one block. Whatever changed rows without events asks for a repair, and that replaces the rule's cause."""
+
+    def __init__(self, active: ActivePlan, rules: Sequence[str]) -> None:
+        self.active, self.rules, self.due = active, rules, active.checkpoint.due
+        self.causes = list(map(self.due.get, rules))
+
+    def begin(self, transaction: Transaction, batch: Batch) -> None:
+        self.end(batch)
+        batch.origin = transaction
+
+    def end(self, batch: Batch) -> None:
+        if self.due:
+            before, self.causes = self.causes, list(map(self.due.get, self.rules))
+            lacking = (rule for rule, old, new in zip(self.rules, before, self.causes, strict=True) if old is not new)
+            add_gaps(self.active.plan, lacking, batch)
 
 
 def mark_absence(plan: Plan, checkpoint: Checkpoint, batch: Batch) -> None:

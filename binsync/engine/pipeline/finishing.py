@@ -1,0 +1,62 @@
+"""What is done to a batch just before it is sent, once the changes behind it are visible."""
+
+import time
+from collections import Counter
+
+from binsync.engine.jobs.fanout import Rebuilder
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.pipeline.flights import Flights
+from binsync.engine.pipeline.replica_gate import Gate
+from binsync.engine.pipeline.shared_entries import SharedEntries
+from binsync.engine.plan.active_plan import ActivePlan
+from binsync.engine.safeguards.holds import FailureWatch
+from binsync.engine.safeguards.spellings import SpellingWatch
+from binsync.mapping.key_precedence import spare_data
+from binsync.model.batch import KEYSPACE, Batch
+from binsync.sinks.capabilities import CachesKeys
+from binsync.source.protocol import Offset
+
+
+class Finisher:
+    def __init__(
+        self, active: ActivePlan, jobs: JobQueue, flights: Flights, failures: FailureWatch, gate: Gate | None
+    ) -> None:
+        self.active, self.jobs, self.checkpoint, self.failures, self.gate = (
+            active,
+            jobs,
+            jobs.checkpoint,
+            failures,
+            gate,
+        )
+        self.rebuilder, self.shared_entries = Rebuilder(active, jobs), SharedEntries(active, jobs, flights)
+        self.store = writer if isinstance(writer := flights.sink.writer, CachesKeys) else None
+        self.spellings: SpellingWatch | None = None
+
+    def finish(self, batch: Batch, touched: Offset | None) -> None:
+        """Raises Held if it would do harm. `touched` is None until the stream has started."""
+        active = self.active
+        if batch.dirty:
+            self.rebuilder.resolve(batch)
+        if batch.failures:
+            self.failures.vet(Counter(letter.rule for letter in batch.letters()))
+        if self.gate and touched:
+            self.gate.admit(touched)
+        if active.plan.conflicts.shapes:
+            self.shared_entries.settle(batch)
+        if active.members.shared and active.members.recount(batch.writes[KEYSPACE]):
+            active.note_read()
+        if active.members.sources and self.store and not self.checkpoint.starved:
+            self._vet_spellings(batch, self.store)
+        if batch.stale or batch.signals:
+            spare_data(batch, self.checkpoint)
+        for form in [form for form in batch.signals if form.kind == "wildcard"]:
+            if patterns := batch.signals.pop(form):
+                self.jobs.add_patterns(form, patterns, time.time())
+
+    def _vet_spellings(self, batch: Batch, store: CachesKeys) -> None:
+        # A reconcile forgets what the sink has noted, and a new plan has other outputs.
+        is_forgotten = (job := self.checkpoint.reconcile) and job.phase == "prepare"
+        if is_forgotten or not self.spellings or self.spellings.members is not self.active.members:
+            self.spellings = SpellingWatch(self.active.members, store)
+        if self.spellings.sources:
+            self.spellings.vet(batch)

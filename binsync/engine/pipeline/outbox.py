@@ -1,0 +1,85 @@
+"""The batch that is being filled, and its way out."""
+
+import time
+
+from binsync.engine.jobs.snapshot_window import SnapshotWindow
+from binsync.engine.pipeline.finishing import Finisher
+from binsync.engine.pipeline.flights import Flights
+from binsync.engine.pipeline.table_route import Route
+from binsync.engine.plan.active_plan import ActivePlan
+from binsync.model.batch import Batch
+from binsync.sinks.protocol import Commit
+from binsync.source.protocol import ChangeStream, Offset
+
+BATCH_BYTES = 4 << 20
+LEAP = 10**8  # More entries than were ever in flight.
+
+
+class Outbox:
+    """The dispatcher and the jobs fill `batch`, and change the checkpoint. A flush sends the two together."""
+
+    def __init__(
+        self,
+        active: ActivePlan,
+        stream: ChangeStream[Route],
+        finisher: Finisher,
+        window: SnapshotWindow,
+        flights: Flights,
+    ) -> None:
+        self.active, self.stream, self.finisher, self.window, self.flights = active, stream, finisher, window, flights
+        self.checkpoint, self.sink = active.checkpoint, flights.sink
+        self.batch = Batch()
+        self.size = 0  # Roughly, in bytes.
+        self.is_following = self.is_unsaved = False
+        self.flushed_at = 0.0
+
+    def start_stream(self) -> None:
+        self.stream.start()
+        self.is_following = True
+
+    def note_change(self, size: int = 0) -> None:
+        """Of the checkpoint, or of the batch by so many bytes."""
+        self.size, self.is_unsaved = self.size + size, True
+
+    def is_full(self) -> bool:
+        return self.size >= BATCH_BYTES or len(self.batch) >= self.sink.writer.batch_entries
+
+    def await_visible(self) -> Offset:
+        """Until a read sees all that the stream has delivered, which it returns."""
+        self.active.source.await_visible(touched := self.stream.touched())
+        return touched
+
+    def flush(self, *, at_once: bool = False) -> None:
+        """Blocks while the sink is busy, which is what bounds a lane's memory."""
+        checkpoint, touched = self.checkpoint, None
+        if self.is_following:
+            checkpoint.position, committed_at, file = self.stream.bookmark()
+            checkpoint.committed_at, checkpoint.file = committed_at or checkpoint.committed_at, file or checkpoint.file
+            # Otherwise the application could refill a key from the old row, and a job could read it.
+            touched = self.await_visible()
+        self.finisher.finish(self.batch, touched)
+        self.window.yield_to(self.batch)
+        self.flights.await_room()
+        due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
+        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved)
+        batch, self.batch, self.size, self.is_unsaved = self.batch, Batch(), 0, False
+        if at_once and not self.flights.flying:
+            self.flights.write_here(batch, commit)
+        else:
+            self.flights.launch(batch, commit)
+        self.flushed_at = time.monotonic()
+
+    def drain(self) -> None:
+        self.flush()
+        self.flights.await_all()
+
+    def begin_epoch(self, leap: bool) -> int:
+        """Outrank all that was sent. A replay must count alike, so the clock is saved before it is used."""
+        self.drain()
+        clock = self.checkpoint.clock
+        # By the time, too: a checkpoint that was lost or restored doesn't know how far the clock once got.
+        epoch = max(clock + LEAP, time.time_ns() // 1000) if leap else clock + 1
+        self.checkpoint.epoch = self.checkpoint.clock = epoch
+        self.drain()
+        self.active.stamp.epoch = epoch
+        return epoch

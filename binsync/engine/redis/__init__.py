@@ -1,1 +1,0 @@
-"""What a lane does only for Redis's outputs."""

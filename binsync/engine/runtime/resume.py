@@ -1,0 +1,54 @@
+"""The checkpoint that a leader starts from, with the repairs that the break before it calls for. No I/O."""
+
+from typing import NamedTuple
+
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.plan.ownership import rule_states
+from binsync.engine.plan.plan import Plan
+from binsync.model.checkpoint import CauseKind, Checkpoint, Position, RuleState
+from binsync.model.job_requests import Repair
+from binsync.source.protocol import Offset, Verdict
+
+
+class Break(NamedTuple):
+    kind: CauseKind
+    reason: str
+    skips: bool = True  # The position leaps to the present.
+
+
+BREAKS = {
+    Verdict.UNPROVEN: Break(CauseKind.SOURCE_CHANGED, "the source changed in the middle of a write", skips=False),
+    Verdict.DIVERGED: Break(CauseKind.SOURCE_CHANGED, "the new source lacks transactions that the sink has"),
+    Verdict.PURGED: Break(CauseKind.LOG_UNAVAILABLE, "the binlog was purged"),
+    Verdict.UNRELATED: Break(CauseKind.SOURCE_CHANGED, "resync from another history"),
+}
+# What a process remembers may be older than data that outlived the state, and a replay would take that back.
+STATE_LOST = Break(CauseKind.STATE_LOST, "the sink lost its state")
+CORRUPT_LOG = Break(CauseKind.LOG_UNAVAILABLE, "resync past a corrupt binlog")
+
+
+def first_checkpoint(plan: Plan, may_have_run: bool) -> Checkpoint:
+    """`may_have_run` where state may be evicted, so that `start: now` can't be trusted to spare only fresh keys."""
+    checkpoint = Checkpoint(server=plan.source.id, position=Position(gtids=plan.as_of.encode()))
+    if may_have_run:
+        JobQueue(checkpoint).require(Repair(plan.rules, CauseKind.STATE_LOST, "first start"))
+        for rule, state in rule_states(plan).items():  # A rule that is held back then knows its keys.
+            checkpoint.rules[rule] = RuleState(mirrored=state.mirrored)
+    return checkpoint
+
+
+def resumed(known: Checkpoint, server: str, now: Offset, lapse: Break | None) -> Checkpoint:
+    checkpoint, skips = known.model_copy(deep=True), bool(lapse and lapse.skips)
+    if skips:
+        checkpoint.position, checkpoint.file, checkpoint.read_at = Position(gtids=now.encode()), None, ""
+    # Part of a transaction is read again on another server, so a stream may have it twice.
+    checkpoint.skipped |= skips or (server != checkpoint.server and bool(checkpoint.position.partial))
+    if server != checkpoint.server:
+        checkpoint.created, checkpoint.altered = {}, {}
+        checkpoint.server, checkpoint.file = server, None
+        checkpoint.position.partial, checkpoint.position.offset = "", 0
+    if lapse:
+        jobs = JobQueue(checkpoint)
+        jobs.abandon_reconcile()
+        jobs.require(Repair(jobs.active_rules(), lapse.kind, lapse.reason))
+    return checkpoint

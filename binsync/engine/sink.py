@@ -1,0 +1,82 @@
+"""A lane's sink: its Writer, and the place of its state."""
+
+import contextlib
+
+from binsync.config.model import Config
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.model.batch import Batch
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.lane_id import LaneId
+from binsync.sinks.capabilities import CachesKeys, Inspects, KeepsState, Searches
+from binsync.sinks.protocol import Commit, Writer, Written, full
+from binsync.sinks.registry import sink_kind
+from binsync.sinks.relayed_state import RelayedState
+from binsync.sinks.state_store import Record, State, StateStore
+
+
+class Sink:
+    """The engine tells what else a sink can do by the capabilities that `writer` derives from."""
+
+    def __init__(self, writer: Writer, store: StateStore | None) -> None:
+        self.writer, self.store, self.name = writer, store, writer.name
+        self.checks = writer if isinstance(writer, Inspects) else Inspects()
+        self.keeps_state = isinstance(writer, KeepsState)
+        self.atomic = isinstance(writer, KeepsState) and writer.atomic
+        self.state: State
+        if isinstance(writer, KeepsState):
+            self.state = RelayedState(writer, store) if store else writer.state
+        else:
+            assert store
+            self.state = store
+
+    def load(self) -> Record:
+        """With the repairs that the state calls for among its checkpoint's jobs."""
+        record = self.state.load()
+        if record.checkpoint:
+            for repair in record.repairs:
+                JobQueue(record.checkpoint).require(repair)
+        return record
+
+    def write(self, batch: Batch, commit: Commit) -> Written:
+        """The batch, and then its checkpoint."""
+        written = self.writer.write(batch, commit) if self.keeps_state or batch else Written()
+        if self.store:
+            if commit.earlier:
+                commit.earlier.result()
+            letters = [letter.filed(commit.clock) for letter in (*batch.letters(), *written.letters)]
+            self.store.save(full(commit.checkpoint) if written.is_full else commit.checkpoint, batch, letters)
+        return written
+
+    def identity(self) -> str:
+        """By which a checkpoint that is kept elsewhere knows the server again."""
+        return self.writer.identity() if self.store and isinstance(self.writer, KeepsState) else ""
+
+    def may_evict(self) -> bool:
+        return isinstance(self.writer, CachesKeys) and self.writer.may_evict()
+
+    def may_lose_state(self) -> bool:
+        """A lane whose state is gone can't tell that from a first start."""
+        if not self.store:
+            return self.may_evict()
+        return self.store.may_evict() and (self.may_evict() or not self.keeps_state)
+
+    def publish(self, checkpoint: Checkpoint) -> None:
+        if isinstance(self.writer, Searches):
+            self.writer.publish(checkpoint)
+
+    def close(self) -> None:
+        self.writer.close()
+        if self.store:
+            self.store.close()
+
+
+def open_sink(config: Config, lane: LaneId) -> Sink:
+    """May raise Outage."""
+    section, store = config.sinks[lane.sink], None
+    with contextlib.ExitStack() as failure:
+        writer = sink_kind(config, lane.sink).writer(section, config, lane)
+        failure.callback(writer.close)
+        if section.state and section.state != lane.sink:
+            store = sink_kind(config, section.state).state_store(config.sinks[section.state], config, lane)
+        failure.pop_all()
+    return Sink(writer, store)

@@ -1,0 +1,74 @@
+"""From one table's changed rows to writes and job requests.
+
+A mapper holds no state that changes, and touches only the batch that it is given, so any process could run it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from binsync.mapping.expressions.virtual_columns import ZonedColumns
+from binsync.mapping.joins.watches import Watch, Watcher
+from binsync.mapping.projection import Projection
+from binsync.mapping.rendering import columns_renderer
+from binsync.model.batch import Batch
+from binsync.model.checkpoint import CauseKind
+from binsync.model.collation import Dialect
+from binsync.model.job_requests import Image, JobRequest, ParentChanged, Repair, RowInPart
+from binsync.model.values import Change, Row
+
+
+class TableMapper:
+    """`referenced` are the columns that foreign keys refer to. Give it rows of `columns`, as `old_count` says."""
+
+    def __init__(
+        self,
+        projection: Projection,
+        watches: Mapping[Watch, Sequence[str]],
+        referenced: Sequence[str],
+        filters: bool,
+        dialect: Dialect,
+    ) -> None:
+        self.projection, self.table, self.referenced, self.filters = projection, projection.table, referenced, filters
+        self.watchers = [Watcher(watch, projection.positions, stamped) for watch, stamped in watches.items()]
+        self.referenced_in = columns_renderer(referenced, projection.positions)
+        self.zoned = ZonedColumns(self.table, projection.columns, projection.old_count, dialect)
+        self.columns, self.old_count = self.zoned.columns, self.zoned.old_count
+
+    def map(self, changes: Sequence[Change], batch: Batch, has_rereads: bool, cascades: bool) -> Sequence[JobRequest]:
+        """`has_rereads` while rows wait to be read again. With `cascades`, changed parents are reported."""
+        if self.zoned.steps:
+            changes = self.zoned.corrected(changes)
+        if has_rereads and self.filters:
+            self.projection.clear_left(changes, batch)
+        self.projection.apply(changes, batch)
+        for watcher in self.watchers:
+            watcher.note(changes, batch)
+        if not cascades:
+            return ()
+        values = self.referenced_in
+        return [
+            ParentChanged(self._referenced(old), self._referenced(new))
+            for old, new in changes
+            if old is None or new is None or values(old) != values(new)
+        ]
+
+    def map_partial(
+        self, images: Iterable[tuple[Image | None, Image | None]], written: frozenset[str], batch: Batch, cascades: bool
+    ) -> Sequence[JobRequest]:
+        """`written` are the columns that the statement set."""
+        projection, requests = self.projection, list[JobRequest]()
+        reason = f"the binlog gives a row of {self.table.name} only in part"
+        whole = Repair({mirror.rule for mirror in projection.mirrors}, CauseKind.GAP, reason)
+        included = [watcher for watcher in self.watchers if watcher.watch.edges]
+        for old, new in (map(self.zoned.image, pair) for pair in images):
+            key, blind = projection.apply_partial(old, new, batch)
+            blind |= {each.lookup.rule for each in included if not each.note_partial(old, new, written, batch)}
+            if key:
+                requests.append(RowInPart(self.table, key, whole))
+            if blind:
+                requests.append(Repair(blind, CauseKind.GAP, reason))
+            if cascades:
+                requests.append(ParentChanged(old, new))
+        return requests
+
+    def _referenced(self, row: Row | None) -> Image | None:
+        return None if row is None else dict(zip(self.referenced, self.referenced_in(row), strict=True))

@@ -1,0 +1,29 @@
+"""A lane's lag: the age of the oldest committed transaction that its sink lacks, by the source's own clock."""
+
+from dataclasses import dataclass
+
+from binsync.model.wording import duration
+
+LEAST_HEADROOM = 0.5  # Of the retention.
+
+
+@dataclass(frozen=True)
+class Lag:
+    """What isn't known is None."""
+
+    seconds: float | None = None
+    transactions: int | None = None
+    replica_delay: float | None = None
+    retention: float | None = None
+    headroom: float | None = None  # Until the source may purge a transaction that the sink lacks.
+    obstacle: str = ""  # Why the source can't be asked, or gets no new transactions.
+    is_answered: bool = True
+
+    def warning(self) -> str:
+        if self.headroom is None or self.retention is None or self.headroom >= LEAST_HEADROOM * self.retention:
+            return ""
+        when = f"in {duration(self.headroom)}" if self.headroom else "at any moment"
+        return (
+            f"the source may purge the binlog that this lane needs {when}, which would cost a copy of its tables; "
+            "raise binlog_expire_logs_seconds"
+        )

@@ -1,0 +1,128 @@
+"""The binlog as a Source: choosing a server, and what a connection to it can do."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+from binsync.config.model import History
+from binsync.errors import Outage, Problem, outage_problem
+from binsync.model.checkpoint import Checkpoint, Position
+from binsync.net.addresses import MysqlAddress
+from binsync.source.binlog.client import nearest_file
+from binsync.source.binlog.interpreter import Interpreter
+from binsync.source.binlog.lag import BinlogLagProbe
+from binsync.source.binlog.stream import BinlogStream
+from binsync.source.changes import Selected, Subscriber
+from binsync.source.protocol import Head, ReplicaDown, Verdict
+from binsync.source.server import failover
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.preflight import server_problems
+from binsync.source.server.replica import MysqlReplica, is_down, is_stranger
+from binsync.source.server.server import Server, choose, most_advanced, survey
+from binsync.source.server.table_times import MysqlTimes
+from binsync.source.server.tables import MysqlTables
+from binsync.source.tables import TableTimes
+
+
+class BinlogSource:
+    def __init__(self, history: History) -> None:
+        self.addresses, self.replicas = history.addresses, history.replica_addresses
+
+    def parse(self, text: str) -> GtidSet:
+        return GtidSet.parse(text)
+
+    def connect(self, checkpoint: Checkpoint | None = None, preferred: str = "") -> "BinlogConnection":
+        servers, followed = survey(self.addresses), preferred or (checkpoint.server if checkpoint else "")
+        server = choose(servers, followed, failover.applied(checkpoint) if checkpoint else None)
+        return BinlogConnection(server, self.addresses, len(servers) == len(self.addresses))
+
+    def head(self, checkpoint: Checkpoint | None) -> Head:
+        servers = survey(self.addresses)
+        for server in servers:
+            server.close()
+        followed, history = (checkpoint.server, GtidSet.parse(checkpoint.position.gtids)) if checkpoint else ("", None)
+        best = most_advanced(servers, followed, history)
+        return Head(best.last_executed, not best.read_only, {server.id for server in servers})
+
+    def lag_probe(self) -> BinlogLagProbe:
+        return BinlogLagProbe(self.addresses)
+
+    def is_down(self, replica: MysqlAddress) -> bool:
+        return is_down(replica)
+
+    def examine(
+        self, where: Callable[..., str], problems: list[Problem], warnings: list[Problem]
+    ) -> "BinlogConnection | None":
+        servers = []
+        for number, address in enumerate(self.addresses):
+            try:
+                servers.append(Server(address))
+                problems += server_problems(servers[-1].session)
+            except Outage as error:
+                problems.append(outage_problem(where("url", number), error))
+        best = most_advanced(servers) if servers else None
+        for server in (server for server in servers if server is not best):
+            server.close()
+        for number, address in enumerate(self.replicas):
+            try:
+                if is_stranger(address, best):
+                    cause = f"{address} has none of the source's transactions"
+                    fix = "list only servers that replicate from the source, by GTID"
+                    problems.append(Problem(where("replicas", number), cause, fix))
+            except ReplicaDown as error:  # That stops nothing.
+                warnings.append(Problem(where("replicas", number), str(error), "correct the URL, or start the server"))
+            except Outage as error:
+                problems.append(Problem(where("replicas", number), str(error), "correct the user and the password"))
+        return BinlogConnection(best, self.addresses, len(servers) == len(self.addresses)) if best else None
+
+
+class BinlogConnection:
+    def __init__(self, server: Server, addresses: Sequence[MysqlAddress], all_answered: bool) -> None:
+        self.server, self.addresses, self.all_answered = server, addresses, all_answered
+        self.id, self.address, self.mariadb = server.id, server.session.address, server.session.mariadb
+        self.times = MysqlTimes(server.session)
+
+    @functools.cached_property
+    def tables(self) -> MysqlTables:
+        return MysqlTables(self.server.session)
+
+    @property
+    def collations(self) -> Mapping[int, str]:
+        return self.tables.catalog.collations
+
+    @property
+    def ignores_case(self) -> bool:
+        return self.tables.ignores_case
+
+    def machine(self) -> str:
+        ((host, port),) = self.server.session.query("SELECT @@hostname, @@port")
+        return f"{self.id} {host}:{port}"
+
+    def problems(self) -> list[Problem]:
+        return server_problems(self.server.session)
+
+    def now(self) -> GtidSet:
+        return self.server.executed()
+
+    def await_visible(self, offset: GtidSet) -> None:
+        self.server.await_visible(offset)
+
+    def judge(self, checkpoint: Checkpoint, atomic_sink: bool) -> Verdict:
+        server = self.server
+        verdict = failover.judge(checkpoint, server.id, server.executed(), server.read_only, atomic_sink)
+        if verdict is Verdict.CONTINUES and server.id == checkpoint.server and checkpoint.file:
+            return failover.judge_file(checkpoint.file, nearest_file(server, checkpoint.file.number), server.read_only)
+        return verdict
+
+    def has_purged(self, checkpoint: Checkpoint) -> bool:
+        return bool(failover.applied(checkpoint).behind(self.server.purged()))
+
+    def stream(
+        self, start: Position, subscriber: Subscriber[Selected], peek: Callable[[TableTimes], None] | None = None
+    ) -> BinlogStream[Selected]:
+        return BinlogStream(self.server, start, Interpreter(self, subscriber), self.addresses, peek)
+
+    def replica(self, address: MysqlAddress) -> MysqlReplica:
+        return MysqlReplica(address, self.server)
+
+    def close(self) -> None:
+        self.server.close()

@@ -1,0 +1,108 @@
+"""What a source delivers: row batches, gaps and schema changes. Lanes and `tail` both take these."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from binsync.model.job_requests import Image
+from binsync.model.schema import Table, TableName
+from binsync.model.values import Change
+
+UNREADABLE = "\ufffd"  # In a name, for what could not be decoded.
+
+Columns = frozenset[str] | None  # Those whose values may have changed, in lower case; None if whole rows may have.
+
+
+class Selection(Protocol):
+    """What a subscriber wants of one table. No other column is decoded."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Of a new row, in this order."""
+
+    @property
+    def old_count(self) -> int:
+        """An old row has only the first so many."""
+
+    @property
+    def has_children(self) -> bool:
+        """Whether it needs to know of cascades."""
+
+
+Selected = TypeVar("Selected", bound=Selection, covariant=True)
+
+
+class Subscriber(Protocol[Selected]):
+    """Asked once for each definition under which a table's rows come, until the source is told to forget."""
+
+    def wants(self, name: TableName) -> bool: ...
+
+    def definition(self, name: TableName) -> Table | None:
+        """Today's, for what the source doesn't record. Raises Unfit."""
+
+    def select(self, table: Table) -> Selected:
+        """For the table as it was then. Raises Unfit."""
+
+
+@dataclass(slots=True)
+class Rows(Generic[Selected]):
+    selection: Selected
+    changes: list[Change]  # Rows may share their values, so nothing may modify one.
+    size: int = 0  # Roughly, in bytes.
+    hides_cascades: bool = False  # A foreign key may have changed other rows, of which nothing comes.
+
+
+@dataclass(frozen=True)
+class PartialRows(Generic[Selected]):
+    """The source gives only some of their columns. A new image also holds the old values that it left alone."""
+
+    selection: Selected
+    images: list[tuple[Image | None, Image | None]]
+    written: frozenset[str]
+    size: int = 0
+    hides_cascades: bool = False
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Rows changed, and the source doesn't say how."""
+
+    reason: str
+    tables: Sequence[TableName] | None = None  # None: in any table.
+    misfit: str = ""  # Or it does, in a form that can't be read for this reason.
+
+
+@dataclass(frozen=True)
+class SchemaChange:
+    """Names have the letter case that the statement gave them."""
+
+    text: str
+    tables: Mapping[TableName, Columns] = field(default_factory=dict)
+    creates_empty: bool = False  # The table didn't exist before, and any rows that it gets are delivered.
+    adds_cascade: bool = False  # A cascade may since have run through a foreign key that is gone again.
+    adds_unique_key: bool = False
+    drops_tables: bool = False
+    dropped_databases: frozenset[str] = frozenset()
+    mentions: frozenset[str] = frozenset()  # The names, in lower case, in a statement that wasn't understood;
+    rebuilds: frozenset[str] = frozenset()  # or in one that rebuilds tables, and changes nothing.
+    seconds: tuple[int, int] = (0, 0)  # When it began and ended.
+
+    def replaces_rows(self, name: TableName) -> bool:
+        return self.tables[name] is None and not self.creates_empty
+
+
+class Transaction(NamedTuple):
+    """Precedes its changes, where that was asked for."""
+
+    name: str  # Empty for what happened outside any.
+    time: int
+
+
+Item = Rows[Selected] | PartialRows[Selected] | Gap | SchemaChange
+
+
+class Block(NamedTuple, Generic[Selected]):
+    """Take all the items before the next read. Each is made only then, as one may change what is wanted of the next."""
+
+    ticks: int  # For the lane's clock. They add up alike whenever the same changes are read, whatever is wanted.
+    items: Iterable[Item[Selected] | Transaction]

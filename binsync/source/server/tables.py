@@ -1,0 +1,86 @@
+"""The Tables of a MySQL server, over one connection."""
+
+from collections.abc import Generator, Sequence
+
+from binsync.errors import Problem
+from binsync.model.schema import Column, Table, TableName, quote_name
+from binsync.model.values import Key, Row
+from binsync.source.binlog.rows import require_decodable
+from binsync.source.server import preflight
+from binsync.source.server.catalog import Catalog
+from binsync.source.server.collations import ServerDialect
+from binsync.source.server.link_tables import link_tables
+from binsync.source.server.session import Session
+from binsync.source.snapshot import literals, results
+from binsync.source.snapshot.children import leading_to, read_children
+from binsync.source.snapshot.chunks import estimate_rows, read_chunk
+from binsync.source.snapshot.presence import tables_having
+from binsync.source.tables import Chunk, Edge, Joined, Matching
+
+
+class MysqlTables:
+    def __init__(self, session: Session) -> None:
+        self.session, self.catalog, self.dialect = session, Catalog(session), ServerDialect(session)
+
+    @property
+    def ignores_case(self) -> bool:
+        return self.catalog.ignores_case
+
+    def names(self) -> list[TableName]:
+        return self.catalog.table_names()
+
+    def table(self, name: TableName) -> Table | None:
+        return self.catalog.table(name)
+
+    def is_view(self, name: TableName) -> bool:
+        return preflight.is_view(self.session, name)
+
+    def problems(self, name: TableName) -> list[Problem]:
+        return preflight.table_problems(self.session, name)
+
+    def require_readable(self, column: Column) -> None:
+        require_decodable(column)
+
+    def link_tables(self, parent: TableName, child: TableName) -> list[str]:
+        return link_tables(self.session, parent, child)
+
+    def leading_columns(self, name: TableName) -> set[str]:
+        return self.catalog.leading_columns(name)
+
+    def estimate(self, name: TableName) -> int:
+        return estimate_rows(self.session, name)
+
+    def read(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        after: Key | None,
+        limit: int,
+        matching: Matching | None = None,
+        joined: Joined | None = None,
+    ) -> Chunk:
+        condition = None
+        if joined:
+            names, keys = joined.matching
+            condition = leading_to(joined.edges, literals.matching([joined.table.column(name) for name in names], keys))
+        return read_chunk(self.session, table, columns, after, limit, matching, condition)
+
+    def first_rows(self, table: Table, columns: Sequence[str], limit: int, descending: bool | None = None) -> list[Row]:
+        wanted = tuple(map(table.column, columns))
+        order = "" if descending is None else f"ORDER BY {quote_name(wanted[0].name)}{' DESC' * descending}"
+        outputs = ", ".join(map(results.selected, wanted)) or 1
+        sql = f"SELECT {outputs} FROM {quote_name(*table.name)} {order} LIMIT {limit:d}"
+        return results.select(self.session, sql, wanted)
+
+    def children(
+        self,
+        edges: Sequence[Edge],
+        parents: Sequence[Key],
+        link_columns: Sequence[str],
+        columns: Sequence[str],
+        order: Sequence[tuple[str, bool]] | None,
+    ) -> Generator[tuple[Row, int], None, None]:
+        return read_children(self.session, edges, parents, link_columns, columns, order)
+
+    def having(self, tables: Sequence[Table], matching: Matching) -> set[TableName]:
+        return tables_having(self.session, tables, *matching)

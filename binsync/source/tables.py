@@ -1,0 +1,118 @@
+"""A source's tables as they are now: their definitions, their rows and their times. Any method may raise Outage."""
+
+from collections.abc import Collection, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from binsync.config.tables import TablePattern
+from binsync.errors import Problem
+from binsync.model.collation import Dialect
+from binsync.model.schema import Column, Table, TableName
+from binsync.model.values import Key, Row
+
+Matching = tuple[Sequence[str], Sequence[Key]]  # Rows in which the named columns equal one of the keys.
+
+
+@dataclass(frozen=True)
+class Chunk:
+    rows: list[Row]
+    next: Key | None  # The `after` of the next chunk; None if there are no more rows.
+
+
+class Edge(Protocol):
+    @property
+    def parent(self) -> Table: ...
+    @property
+    def parent_columns(self) -> tuple[str, ...]: ...
+    @property
+    def child(self) -> Table: ...
+    @property
+    def child_columns(self) -> tuple[str, ...]: ...
+    @property
+    def verbatim(self) -> list[bool]: ...
+
+
+class Joined(NamedTuple):
+    """The rows from which these edges lead to a matching row of `table`."""
+
+    edges: Sequence[Edge]
+    table: Table
+    matching: Matching
+
+
+class Tables(Protocol):
+    @property
+    def ignores_case(self) -> bool:
+        """Whether the names of databases and tables do."""
+
+    @property
+    def dialect(self) -> Dialect: ...
+
+    def names(self) -> list[TableName]: ...
+
+    def table(self, name: TableName) -> Table | None:
+        """None for a view too. Raises Unfit."""
+
+    def is_view(self, name: TableName) -> bool: ...
+
+    def problems(self, name: TableName) -> list[Problem]:
+        """What keeps its rows or its changes from us."""
+
+    def require_readable(self, column: Column) -> None:
+        """Raises Unfit."""
+
+    def link_tables(self, parent: TableName, child: TableName) -> list[str]:
+        """Those that have a foreign key to each of the two."""
+
+    def leading_columns(self, name: TableName) -> set[str]:
+        """Those by which an index starts, in lower case."""
+
+    def estimate(self, name: TableName) -> int:
+        """Of its rows. It can be off by half."""
+
+    def read(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        after: Key | None,
+        limit: int,
+        matching: Matching | None = None,
+        joined: Joined | None = None,
+    ) -> Chunk:
+        """Up to `limit` rows in key order; fewer if they are large, so only `next` tells whether more follow."""
+
+    def first_rows(self, table: Table, columns: Sequence[str], limit: int, descending: bool | None = None) -> list[Row]:
+        """In the order of the first column; with None, in any."""
+
+    def children(
+        self,
+        edges: Sequence[Edge],
+        parents: Sequence[Key],
+        link_columns: Sequence[str],
+        columns: Sequence[str],
+        order: Sequence[tuple[str, bool]] | None,
+    ) -> Generator[tuple[Row, int], None, None]:
+        """Each row with its size. With two edges, the first leads to a link table. With no order, rows are counted."""
+
+    def having(self, tables: Sequence[Table], matching: Matching) -> set[TableName]:
+        """Those that may have a matching row."""
+
+
+class TableTimes(Protocol):
+    """What still shows writes that bypassed the source's log. Times are seconds, by the server's clock."""
+
+    def now(self) -> int: ...
+
+    def trusted_from(self) -> int:
+        """A time of making up to this may only be that of the server's start."""
+
+    def created(self, names: Collection[TableName], patterns: Iterable[TablePattern]) -> dict[TableName, int]:
+        """Of these tables, those that fit the patterns, and perhaps some more."""
+
+    def last_written(self, names: Collection[TableName]) -> dict[TableName, int]: ...
+
+    def last_key(self, table: Table) -> object:
+        """Moves when a load commits, where `last_written` may not."""
+
+    def is_locked(self, name: TableName) -> bool:
+        """Whether a read would have to wait."""
