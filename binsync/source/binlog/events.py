@@ -19,6 +19,7 @@ import zstandard
 from pymysqlreplication.constants import BINLOG
 
 from binsync.errors import CorruptLog
+from binsync.source.binlog import library_events
 from binsync.source.server.gtid import Span
 
 HEADER = struct.Struct("<IBIIIH")
@@ -66,14 +67,14 @@ MARIADB_STANDALONE, MARIADB_PREPARED_XA = 1, 64
 TABLE_ID_AND_FLAGS = 8  # Of a table map's body. These change while the layout doesn't.
 ROWS_FLAGS_AT, SQL_FOREIGN_KEYS = 25, 1 << 4
 ANSI_QUOTES, NO_BACKSLASH_ESCAPES = 1 << 2, 1 << 20
-FIXED_STATUS_SIZES = {0: 4, 1: 8, 3: 4, 4: 6}  # Flags, sql_mode, auto-increment, character sets.
-SQL_MODE, CHARSETS, CATALOG = 1, 4, 6
 XID_TEXT = re.compile(rb"X'([0-9a-f]*)',\s*X'([0-9a-f]*)',\s*(-?\d+)", re.IGNORECASE)
 
+# Began, duration, and the sizes that place the text. The duration is signed: mysql-replication reads it unsigned.
+query_fields = struct.Struct("<I19xiB2xH").unpack_from
 gtid_fields = struct.Struct("<20x16sq").unpack_from
 mariadb_gtid_fields = struct.Struct("<5xI10xQI").unpack_from
 
-Xid = tuple[bytes, bytes, int]
+Xid = library_events.Xid
 
 
 @dataclass(frozen=True)
@@ -83,25 +84,16 @@ class Statement:
     collation_id: int  # The client's, in whose character set the text is.
     sql_mode: int
     seconds: tuple[int, int] = (0, 0)  # When it began, and when it ended on this server.
+    databases: frozenset[str] | None = None  # Those that it changed. Only MySQL lists them, and 16 at most.
 
 
 def statement(event: bytes) -> Statement:
-    name_size, _, status_size = struct.unpack_from("<BHH", event, 27)
-    status, name_at = event[32 : 32 + status_size], 32 + status_size
-    text = event[name_at + name_size + 1 : -4]
-    values, at = {}, 0
-    # The two that we need are written before any variable whose size we'd have to know.
-    while at < len(status) and (status[at] in FIXED_STATUS_SIZES or status[at] == CATALOG):
-        size = FIXED_STATUS_SIZES.get(status[at]) or 1 + status[at + 1]
-        values[status[at]] = status[at + 1 : at + 1 + size]
-        at += 1 + size
-    return Statement(
-        text=inflate(text) if event[4] == COMPRESSED_QUERY else text,
-        database=event[name_at : name_at + name_size].decode(),
-        collation_id=int.from_bytes(values.get(CHARSETS, b"")[:2], "little"),
-        sql_mode=int.from_bytes(values.get(SQL_MODE, b""), "little"),
-        seconds=(began := HEADER.unpack_from(event)[0], began + int.from_bytes(event[23:27], "little", signed=True)),
-    )
+    began, duration, name_size, status_size = query_fields(event)
+    text_at = 33 + status_size + name_size
+    context = event[library_events.CONTEXT_AT : text_at]
+    database, collation_id, sql_mode, databases = library_events.query_context(context)
+    text = inflate(event[text_at:-4]) if event[4] == COMPRESSED_QUERY else event[text_at:-4]
+    return Statement(text, database, collation_id, sql_mode, (began, began + duration), databases)
 
 
 def gtid_spans(events: Iterable[bytes]) -> list[tuple[str, Span]]:
@@ -138,13 +130,14 @@ def gtid_spans(events: Iterable[bytes]) -> list[tuple[str, Span]]:
 
 def listed_spans(event: bytes) -> list[tuple[str, Span]]:
     """What MariaDB had logged before a file began. In each domain, the last that it logged comes last."""
-    count = int.from_bytes(event[19:23], "little") & 0x0FFFFFFF
-    listed = struct.iter_unpack("<IIQ", event[23 : 23 + 16 * count])
-    return [(f"{domain}-{server}", (1, number)) for domain, server, number in listed]
+    return [(f"{domain}-{server}", (1, number)) for domain, server, number in library_events.gtid_list(event[BODY])]
 
 
 def earlier_spans(event: bytes) -> list[tuple[str, Span]]:
-    """The same for either server. MySQL's has the form that `GtidSet.encode` writes."""
+    """The same for either server. MySQL's has the form that `GtidSet.encode` writes.
+
+    mysql-replication knows no tags, and gives the rest only as text for display.
+    """
     if event[4] == GTID_LIST:
         return listed_spans(event)
     body, spans = io.BytesIO(event[BODY]), []
@@ -201,16 +194,15 @@ def tagged_gtid(event: bytes) -> tuple[str, int]:
 
 def prepared_xid(event: bytes) -> tuple[Xid, bool]:
     """The XID, and whether this is a commit in one phase."""
-    one_phase, form, global_size, branch_size = struct.unpack_from("<?iii", event, HEADER.size)
-    data = event[32:-4]
-    return (data[:global_size], data[global_size : global_size + branch_size], form), one_phase
+    return library_events.xa_prepare(event[BODY])
 
 
 def named_xid(text: bytes) -> Xid:
     found = XID_TEXT.search(text)
     if not found:
         raise CorruptLog("an XA statement names no transaction")
-    return bytes.fromhex(found[1].decode()), bytes.fromhex(found[2].decode()), int(found[3])
+    form = int(found[3]) & 0xFFFFFFFF  # As a prepare event holds it.
+    return bytes.fromhex(found[1].decode()), bytes.fromhex(found[2].decode()), form
 
 
 def packed_integer(data: bytes, at: int) -> tuple[int, int]:
