@@ -18,6 +18,7 @@ ENCODE = (
     "give a password as `password`, beside the URL, "
     "or write its / ? # @ [ ] % and space as %2F %3F %23 %40 %5B %5D %25 and %20"
 )
+MOST_HOSTS = 100
 TWO_PASSWORDS = "the password is given both in the URL and as `password`", "remove one of them"
 
 
@@ -38,6 +39,12 @@ def split(url: str, schemes: Sequence[str], form: str) -> SplitResult:
     if not well_formed or "#" in url or "@" in parts.path + parts.query:
         raise malformed
     return parts
+
+
+def split_hosts(url: str, schemes: Sequence[str], form: str) -> list[SplitResult]:
+    """For a URL that may list hosts, with commas. Each is checked as a URL of its own."""
+    start, hosts, end = re.findall(r"\A(.*?//(?:[^/?#]*@)?|)([^/?#]*)(.*)", url, re.DOTALL)[0]
+    return [split(start + host + end, schemes, form) for host in hosts.split(",", MOST_HOSTS - 1)]
 
 
 def parameters(parts: SplitResult, known: Sequence[str]) -> dict[str, str]:

@@ -17,6 +17,7 @@ from binsync.sandbox.server import HOST
 from binsync.sinks.opensearch.address import search_url
 from binsync.sinks.opensearch.client import Client
 from tests.agent import documents
+from tests.faults import Proxy
 from tests.security.conftest import MARK
 from tests.security.gateway import Gateway
 
@@ -101,6 +102,13 @@ def test_credentials_are_renewed_before_they_expire(domain, give_key):
         assert client.call("GET", "a,b*", "_doc", "shard/cache@host:1") == {"by": "FIRST"}
         give_key("SECOND")
         assert client.call("POST", "t", "_bulk", body=b"{}\n", filter_path="items.*,errors") == {"by": "SECOND"}
+
+
+def test_a_request_is_signed_for_the_host_that_gets_it(domain, give_key):
+    with domain(lambda request: unless_signed(request) or (200, b"{}")) as gateway, Proxy(None) as down:
+        down.cut()
+        give_key("FIRST")
+        assert Client(gateway.url.replace("//", f"//{HOST}:{down.port},", 1)).call("PUT", "t", body={}) == {}
 
 
 def test_each_failure_names_its_fix_and_no_credential(domain, give_key, monkeypatch):

@@ -15,7 +15,7 @@ from binsync.sinks.opensearch.config import SearchSink
 from binsync.sinks.redis import client as redis_client
 from binsync.sinks.redis.config import RedisSink
 from binsync.source.server.session import Session
-from tests.faults import in_background
+from tests.faults import Proxy, in_background
 from tests.security.conftest import PASSWORD, basic_login, url
 from tests.security.gateway import Gateway
 
@@ -90,6 +90,18 @@ def test_rediss_and_https_check_the_ca_and_the_name_unless_told_otherwise(greet,
     assert "not from a trusted CA" in refusal(greet, ca=None, mode=strict)
     assert greet(host="localhost", mode="verify_ca")
     assert greet(host="localhost", ca=None, mode="required")
+
+
+def test_the_name_of_each_opensearch_host_is_checked_unless_told_otherwise(certificates):
+    def both(first, second, mode):
+        return url("https", gateway.port, certificates.query(mode=mode), f"{first},{second}")
+
+    with Gateway(certificates, welcome) as gateway, Proxy(None) as down:
+        down.cut()
+        with pytest.raises(Outage, match=r"localhost:\d+: certificate verify failed: .* another host name"):
+            greet_search(both(f"{HOST}:{down.port}", "localhost", "verify_identity"))
+        assert greet_search(both(f"localhost:{gateway.port}", HOST, "verify_identity"))
+        assert greet_search(both(f"{HOST}:{down.port}", "localhost", "verify_ca"))
 
 
 @pytest.mark.parametrize(("cert", "key"), [(None, None), ("stranger.pem", "stranger.key")])

@@ -3,14 +3,15 @@
 import importlib.util
 import re
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote
 
 from binsync.config.faults import Fault
 from binsync.config.url_parts import (
     ENCRYPTED_MODES,
     TLS_PARAMETERS,
     parameters,
-    split,
+    split_hosts,
     tls_of,
     with_found_files,
     with_password,
@@ -18,28 +19,41 @@ from binsync.config.url_parts import (
 from binsync.net.addresses import Tls
 
 SEARCH_FORM = "https://HOST:9200"
+SERVERLESS = re.compile(r"\.aoss(-fips)?\.(.*\.)?(amazonaws\.com(\.cn)?|on\.aws)\.?$")
+
+
+class Host(NamedTuple):
+    name: str
+    port: int
+    label: str  # With any port, as the URL has them.
 
 
 @dataclass(frozen=True)
 class SearchAddress:
-    host: str
-    port: int
+    hosts: list[Host]  # Nodes of one cluster.
     prefix: str
     user: str
     password: str = field(repr=False)
     tls: Tls | None
     aws_region: str | None
-    listing: str  # The host and any port, as the URL has them.
 
     def __str__(self) -> str:
-        return f"OpenSearch at {self.listing}"
+        return f"OpenSearch at {','.join(host.label for host in self.hosts)}"
+
+
+def host_of(parts: SplitResult) -> Host:
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return Host(parts.hostname or "", port, parts.netloc.rpartition("@")[2])
 
 
 def search_address(url: str) -> SearchAddress:
-    parts = split(url, ("http", "https"), SEARCH_FORM)
-    has_tls, host = parts.scheme == "https", parts.hostname or ""
+    every = split_hosts(url, ("http", "https"), SEARCH_FORM)
+    parts, hosts = every[0], list(map(host_of, every))
+    if len(hosts) > 1 and parts.path.startswith("//"):  # A second scheme would pass for a host.
+        raise Fault("the URL has more than one scheme", f"write it as {SEARCH_FORM},HOST:9200")
+    has_tls = parts.scheme == "https"
     options = parameters(parts, (*TLS_PARAMETERS * has_tls, "aws-region"))
-    if re.search(r"\.aoss(-fips)?\.(.*\.)?(amazonaws\.com(\.cn)?|on\.aws)\.?$", host):
+    if any(SERVERLESS.search(host.name) for host in hosts):
         cause = "OpenSearch Serverless has no refresh and no scroll API, which binsync needs to keep an index right"
         raise Fault(cause, "use a domain of Amazon OpenSearch Service")
     region = options.get("aws-region")
@@ -48,14 +62,12 @@ def search_address(url: str) -> SearchAddress:
     if region and (parts.username or parts.password):
         raise Fault("a request can't carry both a password and an AWS signature", "remove the login, or aws-region")
     return SearchAddress(
-        host=host,
-        port=parts.port or (443 if has_tls else 80),
+        hosts=hosts,
         prefix=parts.path.rstrip("/"),
         user=unquote(parts.username or ""),
         password=unquote(parts.password or ""),
         tls=tls_of(options, "verify_identity", ENCRYPTED_MODES) if has_tls else None,
         aws_region=region,
-        listing=parts.netloc.rpartition("@")[2],
     )
 
 

@@ -1,22 +1,33 @@
-"""Requests to an OpenSearch cluster."""
+"""Requests to an OpenSearch cluster.
+
+A request goes on to another host only if it never left, or if it only reads. Of any other failure the caller learns:
+a write may yet be applied, and only the caller knows how to void or repeat it.
+"""
 
 import logging
+import time
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
 import opensearchpy
 import orjson
+from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 
 from binsync.errors import Outage
 from binsync.net.redaction import basic_token, masked
 from binsync.net.tls import UnusableFile, tls_context, tls_fault
 from binsync.sinks.opensearch.address import search_address
+from binsync.sinks.opensearch.hosts import Hosts
 from binsync.sinks.opensearch.signing import NoCredentials, Signer
 
 REQUEST_TIMEOUT = 60
 LOOKUP_TIMEOUT = 10  # A GET does no work, so a server that has gone silent is soon known.
+PROBE_TIMEOUT = 2  # What a silent host costs a new client, if another host answers.
+FAILOVER_SECONDS = 15  # No further host is tried after this, or the call could outlast the watchdog's patience.
+UNAVAILABLE = 502, 503, 504  # From a node that is cut off from its cluster, or a proxy whose node is gone.
+REPEATABLE_POSTS = "_search", "_count", "_mget", "_refresh"  # Not a scroll's next page: a repeat would skip one.
 TIMED_OUT, UNAUTHORIZED, FORBIDDEN = 408, 401, 403
 REDIRECTS = range(300, 400)
 ERROR_STATUSES = range(300, 600)
@@ -52,8 +63,10 @@ class Client:
         except UnusableFile as error:
             raise self._fault(str(error)) from None
         # This kind of connection follows no redirect, and heeds neither proxy variables nor ~/.netrc.
-        library = opensearchpy.OpenSearch(
-            [{"host": address.host, "port": address.port, "use_ssl": bool(context), "url_prefix": address.prefix}],
+        self.hosts = Hosts(
+            address.hosts,
+            use_ssl=bool(context),
+            url_prefix=address.prefix,
             connection_class=opensearchpy.Urllib3HttpConnection,
             ssl_context=context,
             http_auth=self.signer,
@@ -61,31 +74,15 @@ class Client:
             timeout=REQUEST_TIMEOUT,
             pool_maxsize=8,
         )
-        self.transport = library.transport
         if context and not context.check_hostname:  # urllib3 would check the name itself.
-            self.transport.get_connection().pool.assert_hostname = False
+            for connection in self.hosts.by_connection:
+                connection.pool.assert_hostname = False
 
     def call(
         self, method: str, *path: str, body: Json | bytes | None = None, tolerate: Collection[int] = (), **query: object
     ) -> Any:
         """The reply; None for a status that is tolerated. Retrying is the caller's business."""
-        try:
-            status, _, text = self.transport.get_connection().perform_request(
-                method,
-                "/" + "/".join(quote(part, safe=",*") for part in path),
-                {name: str(value).lower() if isinstance(value, bool) else value for name, value in query.items()},
-                orjson.dumps(body) if isinstance(body, dict) else body,
-                timeout=LOOKUP_TIMEOUT if method == "GET" else None,
-                ignore=ERROR_STATUSES,
-            )
-        except opensearchpy.ConnectionTimeout:
-            raise SearchError(self.name, TIMED_OUT, "no reply in time") from None
-        except opensearchpy.ConnectionError as error:
-            if isinstance(error.info, NoCredentials):
-                raise self._fault(str(error.info)) from None
-            if fault := tls_fault(self.tls, error):
-                raise self._fault(*fault) from None
-            raise SearchError(self.name, 0, f"no reply ({type(error.info).__name__})") from None
+        status, text = self.exchange(method, path, query, orjson.dumps(body) if isinstance(body, dict) else body)
         reply = parsed(text)
         if status in tolerate:
             return None
@@ -94,6 +91,75 @@ class Client:
         if reply is None:
             raise SearchError(self.name, 0, "the reply is not OpenSearch's; is this its HTTP port?")
         return reply
+
+    def exchange(
+        self, method: str, path: Sequence[str], query: Mapping[str, object], body: bytes | None
+    ) -> tuple[int, str]:
+        """A reply's status and text, whatever they are. It raises if none came."""
+        target = "/" + "/".join(quote(part, safe=",*") for part in path)
+        options = {name: str(value).lower() if isinstance(value, bool) else value for name, value in query.items()}
+        timeout = LOOKUP_TIMEOUT if method == "GET" else None
+        is_repeatable = method == "GET" or (method == "POST" and path[-1] in REPEATABLE_POSTS)
+        failures: dict[opensearchpy.Connection, SearchError] = {}
+        slow: list[opensearchpy.Connection] = []
+        refusal = None
+        for connection, patience in self._attempts(slow):
+            is_sent, reply = False, (0, "")
+            try:
+                if self.hosts.is_in_doubt(connection):  # A write that a silent host has taken can go nowhere else.
+                    reply = send(connection, "GET", "/", {}, None, patience)
+                if reply[0] not in UNAVAILABLE:
+                    is_sent = True
+                    reply = send(connection, method, target, options, body, timeout)
+            except opensearchpy.ConnectionError as error:
+                if isinstance(error.info, NoCredentials):
+                    raise self._fault(str(error.info)) from None
+                self.hosts.mark_dead(connection)
+                failures[connection] = self._no_reply(error)
+                if is_sent and not is_repeatable and not never_connected(error):
+                    raise self._joined({connection: failures[connection]}) from None
+                if not is_sent and is_timeout(error):
+                    slow.append(connection)
+                continue
+            if reply[0] not in UNAVAILABLE:
+                self.hosts.mark_live(connection)
+                return reply
+            self.hosts.mark_dead(connection)
+            refusal = reply
+            if is_sent and not is_repeatable:
+                break
+        if refusal:
+            return refusal
+        raise self._joined(failures)
+
+    def _attempts(self, slow: list[opensearchpy.Connection]) -> Iterator[tuple[opensearchpy.Connection, float]]:
+        """Hosts, and how long each may take over a probe. Those that the caller finds `slow` get a second chance."""
+        deadline = time.monotonic() + FAILOVER_SECONDS
+        for connection in self.hosts.in_turn():
+            yield connection, PROBE_TIMEOUT
+            if time.monotonic() > deadline:
+                return
+        for connection in slow.copy():
+            yield connection, LOOKUP_TIMEOUT
+            if time.monotonic() > deadline:
+                return
+
+    def _no_reply(self, error: opensearchpy.ConnectionError) -> SearchError:
+        if isinstance(error, opensearchpy.ConnectionTimeout):
+            return SearchError(self.name, TIMED_OUT, "no reply in time")
+        if fault := tls_fault(self.tls, error):
+            return self._fault(*fault)
+        return SearchError(self.name, 0, f"no reply ({type(error.info).__name__})")
+
+    def _joined(self, failures: dict[opensearchpy.Connection, SearchError]) -> SearchError:
+        """With several hosts, it says which failed in what way."""
+        hosts, errors = self.hosts.by_connection, failures.values()
+        text = "; ".join(
+            f"{hosts[connection].label}: {error.kind}" if len(hosts) > 1 else error.kind
+            for connection, error in failures.items()
+        )
+        status = TIMED_OUT if any(error.status == TIMED_OUT for error in errors) else 0
+        return self._fault(text, all(error.is_misconfigured for error in errors), status)
 
     def _refusal(self, status: int, reply: Json, with_reason: bool) -> SearchError:
         error = reply.get("error")
@@ -163,7 +229,29 @@ class Client:
         return found
 
     def close(self) -> None:
-        self.transport.close()
+        self.hosts.close()
+
+
+def send(
+    connection: opensearchpy.Connection,
+    method: str,
+    target: str,
+    query: Json,
+    body: bytes | None,
+    timeout: float | None,
+) -> tuple[int, str]:
+    status, _, text = connection.perform_request(method, target, query, body, timeout=timeout, ignore=ERROR_STATUSES)
+    return status, text
+
+
+def never_connected(error: opensearchpy.ConnectionError) -> bool:
+    """To urllib3, a refused connection and an unknown name are kinds of this too."""
+    return isinstance(error.info, ConnectTimeoutError)
+
+
+def is_timeout(error: opensearchpy.ConnectionError) -> bool:
+    is_refused = isinstance(error.info, NewConnectionError)
+    return isinstance(error, opensearchpy.ConnectionTimeout) or (never_connected(error) and not is_refused)
 
 
 def parsed(text: str) -> Json | None:

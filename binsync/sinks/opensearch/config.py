@@ -34,7 +34,9 @@ def index_name(name: str) -> str:
 
 class SearchSink(SinkSection):
     opensearch: Annotated[str, AfterValidator(search_url)] = Field(
-        repr=False, description="http://HOST:9200 or https://HOST:9200, with any user and password."
+        repr=False,
+        description="http://HOST:9200 or https://HOST:9200, with any user and password. "
+        "List several nodes of one cluster as HOST:9200,HOST:9200.",
     )
     password: str | None = Field(
         default=None, repr=False, description="The password of the URL's user, such as ${OPENSEARCH_PASSWORD}."

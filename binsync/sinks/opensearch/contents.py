@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from urllib.parse import quote
 
-import opensearchpy
 import orjson
 
 from binsync.model.batch import STAMP, Address
 from binsync.sinks.contents import MISSING, Mismatch, Page, document_mismatch
-from binsync.sinks.opensearch.client import PAGE, Json, SearchError
+from binsync.sinks.opensearch.client import ERROR_STATUSES, PAGE, Json, SearchError
 from binsync.sinks.opensearch.documents import address_json, address_of, stamp_start
 from binsync.sinks.opensearch.indices import Indices
 from binsync.sinks.protocol import OwnedByRule
@@ -123,14 +121,10 @@ class SearchContents:
 
     def _multi_get(self, index: str, addresses: Sequence[Address], with_source: bool) -> bytes:
         body = b'{"docs":[{"_id":%b}]}' % b'},{"_id":'.join(map(address_json, addresses))
-        try:
-            _, _, reply = self.client.transport.get_connection().perform_request(
-                "POST", f"/{quote(index)}/_mget", {} if with_source else WITHOUT_SOURCE, body
-            )
-        except opensearchpy.TransportError as error:
-            status = error.status_code if isinstance(error.status_code, int) else 0
-            raise SearchError(self.client.name, status, f"can't read from `{index}`") from None
-        return str(reply).encode(errors="surrogatepass")
+        status, reply = self.client.exchange("POST", (index, "_mget"), {} if with_source else WITHOUT_SOURCE, body)
+        if status in ERROR_STATUSES:
+            raise SearchError(self.client.name, status, f"can't read from `{index}`")
+        return reply.encode(errors="surrogatepass")
 
 
 def same_but_for_times(expected: bytes, found: bytes) -> bool:

@@ -9,7 +9,7 @@ from binsync.config.url_parts import (
     ENCRYPTED_MODES,
     TLS_PARAMETERS,
     parameters,
-    split,
+    split_hosts,
     tls_of,
     with_found_files,
     with_password,
@@ -19,7 +19,6 @@ from binsync.net.addresses import Tls
 REDIS_FORM = "redis://HOST:6379/0"
 SENTINEL_FORM = "redis+sentinel://HOST:26379,HOST:26379/SERVICE/0"
 SENTINEL_PARAMETERS = ("sentinel_username", "sentinel_password")
-MOST_NODES = 100
 Node = tuple[str, int]
 
 
@@ -46,10 +45,8 @@ class RedisAddress:
 def redis_address(url: str) -> RedisAddress:
     has_sentinels = "+sentinel://" in url[:20]
     form, port = (SENTINEL_FORM, 26379) if has_sentinels else (REDIS_FORM, 6379)
-    # Each host is checked as a URL of its own.
-    start, hosts, end = re.findall(r"\A(.*?//(?:[^/?#]*@)?|)([^/?#]*)(.*)", url, re.DOTALL)[0]
     schemes = ("redis", "rediss", "redis+sentinel", "rediss+sentinel")
-    every = [split(start + host + end, schemes, form) for host in hosts.split(",", MOST_NODES - 1)]
+    every = split_hosts(url, schemes, form)
     parts, scheme = every[0], every[0].scheme.partition("+")[0]
     options = parameters(parts, TLS_PARAMETERS * (scheme == "rediss") + SENTINEL_PARAMETERS * has_sentinels)
     service, _, database = parts.path[1:].partition("/") if has_sentinels else ("", "", parts.path[1:])
@@ -63,7 +60,7 @@ def redis_address(url: str) -> RedisAddress:
         nodes=[(unquote(each.hostname or ""), each.port or port) for each in every],
         service=unquote(service),
         scheme=scheme,
-        login=start.partition("//")[2],
+        login="".join(parts.netloc.rpartition("@")[:2]),
         rest=f"/{database}?{tls_query}",
         tls=tls_of(options, "verify_identity", ENCRYPTED_MODES) if scheme == "rediss" else None,
         sentinel_username=options.get("sentinel_username"),
