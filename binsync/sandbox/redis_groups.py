@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
-import time
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import redis
+import tenacity
 
 from binsync.errors import BinsyncError
 from binsync.sandbox.redis import RedisServer
@@ -19,13 +20,14 @@ QUICK_SYNC = ("--repl-diskless-sync-delay", "0")
 
 
 def until(what: str, condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + SETTLE_SECONDS
-    while time.monotonic() < deadline:
-        with contextlib.suppress(redis.RedisError):
-            if condition():
-                return
-        time.sleep(0.02)
-    raise BinsyncError(f"waited {SETTLE_SECONDS} s in vain for {what}")
+    try:
+        tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(redis.RedisError) | tenacity.retry_if_result(operator.not_),
+            wait=tenacity.wait_fixed(0.02),
+            stop=tenacity.stop_after_delay(SETTLE_SECONDS),
+        )(condition)
+    except tenacity.RetryError:
+        raise BinsyncError(f"waited {SETTLE_SECONDS} s in vain for {what}") from None
 
 
 def replication(server: RedisServer) -> Any:

@@ -3,11 +3,12 @@
 import functools
 import hashlib
 import itertools
-import time
 from binascii import crc_hqx
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+import tenacity
 
 from binsync.errors import Outage
 from binsync.sinks.redis.address import Node, redis_address
@@ -99,14 +100,16 @@ class Topology:
 
     def persist(self, action: Callable[[], T]) -> T:
         """Repeat the action while slots move under it."""
-        deadline = time.monotonic() + REDIRECT_SECONDS
-        while True:
-            try:
-                return action()
-            except Redirected:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(REDIRECT_PAUSE)
+        try:
+            return action()  # Nearly every call ends here, and tenacity's state is a cycle that would hold the batch.
+        except Redirected:
+            pass
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Redirected),
+            wait=tenacity.wait_fixed(REDIRECT_PAUSE),
+            stop=tenacity.stop_after_delay(REDIRECT_SECONDS),
+            reraise=True,
+        )(action)
 
     def refresh(self) -> Layout:
         failures = []
