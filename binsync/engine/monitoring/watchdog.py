@@ -10,7 +10,7 @@ import threading
 from dataclasses import dataclass
 from types import FrameType
 
-from binsync.sinks.opensearch.aliases import WRITER
+from binsync.engine.pipeline.flights import WRITER
 
 STUCK_SECONDS = 20
 LONGEST_SERVER_CALL = 90

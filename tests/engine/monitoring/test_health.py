@@ -12,13 +12,13 @@ from binsync.config.loading import load
 from binsync.engine.monitoring.health import LaneHealth, Vitals
 from binsync.engine.monitoring.pages import page
 from binsync.engine.monitoring.watchdog import LONGEST_SERVER_CALL, STUCK_SECONDS, Watchdog
+from binsync.engine.pipeline.flights import WRITER
 from binsync.mapping.transform import Transform
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Lease
 from binsync.model.lag import Lag
 from binsync.model.lane_id import LaneId
 from binsync.sandbox.server import HOST
-from binsync.sinks.opensearch.aliases import WRITER
 from binsync.sinks.opensearch.client import REQUEST_TIMEOUT
 from binsync.source.server.session import QUERY_TIMEOUT, Session
 from tests.engine.monitoring.probes import Probed
