@@ -72,7 +72,7 @@ class Agent:
     def wait(self, *lanes, timeout=TIMEOUT):
         """As `binsync wait`, without the cost of a new process."""
         config = load(self.file)
-        waiting.wait(config, list(map(LaneId, lanes)) or all_lanes(config), None, timeout)
+        waiting.wait(config, list(map(LaneId.parse, lanes)) or all_lanes(config), None, timeout)
 
     @contextlib.contextmanager
     def running(self):
