@@ -5,16 +5,20 @@ BIN := $(VENV)/bin
 LOCK := requirements.lock
 # The tests start binsync hundreds of times, and compiling it would take half of each start.
 unexport PYTHONDONTWRITEBYTECODE
+# Of these, `make test-fast` runs each test that asks for no server. The ignored file alone takes longer than the rest.
+FAST := tests/engine/simulated tests/engine/jobs tests/contracts/test_sources.py tests/config tests/mapping \
+	tests/model tests/source/ddl --ignore tests/mapping/test_key_conflicts.py
 
-.PHONY: help demo test lint bench chaos lock
+.PHONY: help demo test test-fast lint bench chaos lock
 
 help:
-	@echo "make demo    show binsync at work on a local MySQL, Redis and OpenSearch"
-	@echo "make test    run the tests on those servers"
-	@echo "make lint    check style, types and the direction of imports"
-	@echo "make bench   measure throughput, latency and memory"
-	@echo "make chaos   write at random while the agent and the servers fail"
-	@echo "make lock    pin the dependencies in $(LOCK)"
+	@echo "make demo       show binsync at work on a local MySQL, Redis and OpenSearch"
+	@echo "make test       run the tests on those servers"
+	@echo "make test-fast  run the quick tests that need no server, in a few seconds"
+	@echo "make lint       check style, types and the direction of imports"
+	@echo "make bench      measure throughput, latency and memory"
+	@echo "make chaos      write at random while the agent and the servers fail"
+	@echo "make lock       pin the dependencies in $(LOCK)"
 	@echo "ARGS adds options, as in: make demo ARGS=--keep"
 
 demo: $(VENV)/installed-sandbox
@@ -22,6 +26,9 @@ demo: $(VENV)/installed-sandbox
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+test-fast: $(VENV)/installed-dev
+	$(BIN)/pytest --quiet --no-servers $(FAST) $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check

@@ -3,6 +3,7 @@
 Each file finds MySQL as if it were new, and each test finds Redis and OpenSearch empty.
 
 BINSYNC_TEST_MYSQL picks 8.0, 8.4, 9.6 or mariadb, and BINSYNC_TEST_OPENSEARCH picks 2.19 or 3.5.
+With --no-servers, the tests that use these fixtures are left out.
 """
 
 import contextlib
@@ -15,13 +16,37 @@ import pytest
 
 from binsync.fresh import Freshness
 from binsync.sandbox import MysqlServer, RedisServer, SearchServer
+from binsync.sandbox.server import Server
 from tests.agent import TIMEOUT, Agent
 from tests.leftovers import Baseline
+
+SERVER_FIXTURES = {"shared_mysql", "shared_redis", "shared_opensearch"}
 
 database_numbers = itertools.count(1)
 
 # A shell's background job ignores Ctrl-C, and so would each process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+pytest.register_assert_rewrite("tests.contracts", "tests.engine.simulated.world")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-servers", action="store_true", help="run only the tests that need no server")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--no-servers"):
+        config.hook.pytest_deselected(items=[item for item in items if SERVER_FIXTURES.intersection(item.fixturenames)])
+        items[:] = [item for item in items if SERVER_FIXTURES.isdisjoint(item.fixturenames)]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_server_by_accident(pytestconfig):
+    """A test may make a server of its own, or ask for a fixture only as it runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("--no-servers"):
+            patch.setattr(Server, "__init__", lambda *_, **__: pytest.fail("it needs a server, despite --no-servers"))
+        yield
 
 
 class Database:
