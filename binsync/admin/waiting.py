@@ -74,11 +74,8 @@ class Waiter:
             self.asked_at = time.monotonic()
         if (reason := goal.unmet_in(self.sink, checkpoint)) or not checkpoint:
             return reason + (f" ({lease.waiting})" if lease and lease.waiting else "")
-        if self.asks_source:
-            # After a failover or a reset, a checkpoint may hold our GTIDs and others that the source has lost.
-            head, reached = self.source.head(checkpoint), self.source.parse(checkpoint.position.gtids)
-            if checkpoint.server not in head.servers or not head.offset.covers(reached):
-                return goal.reset("its checkpoint is from another server or history")
+        if self.asks_source and (reason := goal.doubt(checkpoint, self.source.head(checkpoint))):
+            return reason
         if self.awaits_failing and (reason := failing_rules(checkpoint)):
             return goal.reset(reason)  # A copy follows.
         self.sink.publish(checkpoint)

@@ -81,6 +81,11 @@ class Goal:
         oldest = checkpoint.oldest_job()
         return describe_jobs(checkpoint) if oldest is not None and oldest <= self.serial else ""
 
+    def doubt(self, checkpoint: Checkpoint, head: Head) -> str:
+        """After a failover or a reset, a checkpoint may hold our transactions and others that the source has lost."""
+        is_ours = checkpoint.server in head.servers and head.offset.covers(self.offset.parse(checkpoint.position.gtids))
+        return "" if is_ours else self.reset("its checkpoint is from another server or history")
+
     def unmet_in(self, sink: Sink, checkpoint: Checkpoint | None) -> str:
         """For one who watches the leader, which may have yet to notice a loss."""
         if (reason := self.unmet(checkpoint)) or not checkpoint:

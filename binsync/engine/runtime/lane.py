@@ -103,7 +103,7 @@ class Lane:
                 self.goal = Goal(rules, self.source.head(checkpoint).offset)
             if self.candidate.may_lead(record):
                 return record
-            if self.goal and is_taken and not self.goal.unmet_in(sink, checkpoint):
+            if self.goal and is_taken and self._has_leader_reached(self.goal, sink, checkpoint):
                 return None
             if self.goal and rules.are_overdue(checkpoint):
                 raise self._other_rules()
@@ -112,6 +112,11 @@ class Lane:
                 log.info("standing by", leader=identity.leader(record.lease))
                 announced = True
         return None
+
+    def _has_leader_reached(self, goal: Goal, sink: Sink, checkpoint: Checkpoint | None) -> bool:
+        if goal.unmet_in(sink, checkpoint) or not checkpoint:
+            return False
+        return not goal.doubt(checkpoint, self.source.head(checkpoint))
 
     def _other_rules(self) -> BinsyncError:
         cause = "the running agent has other rules than this config; restart it with this one"

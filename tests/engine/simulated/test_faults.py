@@ -41,10 +41,7 @@ def test_a_copy_goes_on_where_a_crash_left_it(new_world):
     new_world.assert_right()
 
 
-UNCHECKED = pytest.mark.xfail(strict=True, reason="a standby's `run --once` trusts a checkpoint of another server")
-
-
-@pytest.mark.parametrize("has_lease_ended", [True, pytest.param(False, marks=UNCHECKED)])
+@pytest.mark.parametrize("has_lease_ended", [True, False])
 def test_a_write_beyond_the_checkpoint_is_taken_back_if_a_failover_loses_it(world, has_lease_ended):
     world.db.put("item", 7, brand_id=1, price=7)
     world.script.at(Point.AFTER_WRITE, world.sink.crash)
