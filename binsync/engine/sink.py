@@ -8,7 +8,7 @@ from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint
 from binsync.model.lane_id import LaneId
 from binsync.sinks.capabilities import CachesKeys, Inspects, KeepsState, Searches
-from binsync.sinks.protocol import Commit, Writer, Written, full
+from binsync.sinks.protocol import Commit, Opened, OwnedByRule, Writer, Written, full
 from binsync.sinks.registry import sink_kind
 from binsync.sinks.relayed_state import RelayedState
 from binsync.sinks.state_store import Record, State, StateStore
@@ -22,6 +22,7 @@ class Sink:
         self.checks = writer if isinstance(writer, Inspects) else Inspects()
         self.keeps_state = isinstance(writer, KeepsState)
         self.atomic = isinstance(writer, KeepsState) and writer.atomic
+        self.last_saved = ""  # In the store.
         self.state: State
         if isinstance(writer, KeepsState):
             self.state = RelayedState(writer, store) if store else writer.state
@@ -37,6 +38,14 @@ class Sink:
                 JobQueue(record.checkpoint).require(repair)
         return record
 
+    def open(self, owned: OwnedByRule, checkpoint: Checkpoint) -> Opened:
+        """A writer lets in whoever opened it last, even a former leader. So the store must then confirm the lead."""
+        opened = self.writer.open(owned, checkpoint)
+        if self.store and not self.keeps_state:
+            assert self.last_saved
+            self.store.save(self.last_saved, Batch(), [])
+        return opened
+
     def write(self, batch: Batch, commit: Commit) -> Written:
         """The batch, and then its checkpoint."""
         written = self.writer.write(batch, commit) if self.keeps_state or batch else Written()
@@ -44,7 +53,9 @@ class Sink:
             if commit.earlier:
                 commit.earlier.result()
             letters = [letter.filed(commit.clock) for letter in (*batch.letters(), *written.letters)]
-            self.store.save(full(commit.checkpoint) if written.is_full else commit.checkpoint, batch, letters)
+            checkpoint = full(commit.checkpoint) if written.is_full else commit.checkpoint
+            self.store.save(checkpoint, batch, letters)
+            self.last_saved = checkpoint
         return written
 
     def identity(self) -> str:
