@@ -65,7 +65,7 @@ def state_faults(config: Config) -> Faults:
             cause = f"`{sink.state}` can't keep a checkpoint"
         else:
             cause = f"there is no sink {shown(sink.state)}{suggestion(sink.state, keepers)}"
-        yield ("sinks", name, "state"), Fault(cause, fix)
+        yield ("sinks", name, "state"), Fault(cause, fix + ", or remove `state`" * (name in keepers))
 
 
 def include_faults(includes: dict[str, Include], above: Location, needs_fields: bool) -> Faults:

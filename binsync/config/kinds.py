@@ -33,8 +33,12 @@ def installed() -> dict[str, SinkConfig]:
     for point in sorted(entry_points(group=GROUP), key=lambda point: point.name):
         where = f"the entry point `{point.name} = {point.value}`"
         try:
-            kind = point.load()()
-            keys = {point.name, *kind.outputs}
+            kind = point.load()
+            if not (isinstance(kind, type) and issubclass(kind, SinkConfig)):
+                raise TypeError("it is not a subclass of SinkKind")
+            if point.name not in kind.section.model_fields:
+                raise TypeError(f"its `section` has no key `{point.name}`")
+            kind, keys = kind(), {point.name, *kind.outputs}
         except Exception as error:
             cause = f"this kind of sink can't be loaded ({type(error).__name__}: {error})"
             raise ConfigError([Problem(where, cause, "correct or uninstall its package")]) from None
