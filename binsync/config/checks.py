@@ -63,6 +63,8 @@ def state_faults(config: Config) -> Faults:
             continue
         elif sink.state in config.sinks:
             cause = f"`{sink.state}` can't keep a checkpoint"
+        elif "://" in sink.state:
+            cause = "`state` takes the name of a sink, not its URL"
         else:
             cause = f"there is no sink {shown(sink.state)}{suggestion(sink.state, keepers)}"
         yield ("sinks", name, "state"), Fault(cause, fix + ", or remove `state`" * (name in keepers))

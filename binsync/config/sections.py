@@ -36,7 +36,7 @@ class Section(BaseModel):
 
 
 class SinkSection(Section):
-    state: Name | None = None
+    state: Text | None = None
 
 
 class Role(Enum):

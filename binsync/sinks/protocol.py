@@ -75,7 +75,7 @@ class Writer(ABC):
 
     @abstractmethod
     def open(self, owned: OwnedByRule, checkpoint: Checkpoint) -> Opened:
-        """Make what is missing, and shut out former leaders: from now on their writes raise StateChanged.
+        """Make what is missing, and shut out former leaders: from now on their writes raise Outage.
 
         Only a leader calls it, and again whenever its rules or tables change. No write is under way meanwhile.
         """

@@ -225,3 +225,20 @@ def test_state_must_name_a_sink(agent, redis_server):
     sinks["cache"]["state"] = "stor"
     with pytest.raises(ConfigError, match=r"shop.yaml:\d+.*there is no sink `stor`.*`store`"):
         load(agent.configure({"t": rule(STRING)}, sinks=sinks).file)
+
+
+def test_a_url_given_as_state_is_refused_without_its_password(agent, redis_server):
+    sinks = {"cache": {"redis": redis_server.url, "state": "redis://user:s3cret@host"}}
+    with pytest.raises(ConfigError, match="not its URL") as refusal:
+        load(agent.configure({"t": rule(STRING)}, sinks=sinks).file)
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_another_database_of_the_same_server_is_not_taken_for_ours(db, agent, redis_server, other_redis):
+    fill(db)
+    sinks = relayed(redis_server, other_redis)
+    sinks["cache"]["redis"] = redis_server.url.replace("/0", "/1")
+    agent.configure({"t": rule(STRING)}, sinks=sinks).once()
+    redis_server.client.set("t:9", "theirs")
+    said = agent.configure({"t": rule(STRING)}, sinks=relayed(redis_server, other_redis)).once(status=None).stderr
+    assert keys(redis_server) == {"t:9": "theirs"} and "no record of making" in said

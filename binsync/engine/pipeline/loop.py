@@ -215,7 +215,7 @@ class Loop:
     def _open_sink(self) -> None:
         checkpoint = self.checkpoint
         self.flights.await_all()
-        opened = self.sink.writer.open(self.active.owned, checkpoint)
+        opened = self.sink.open(self.active.owned, checkpoint)
         checkpoint.indices = checkpoint.indices if opened.indices is None else dict(opened.indices)
         checkpoint.home = checkpoint.home if opened.home is None else opened.home
         if opened.untrusted:

@@ -64,7 +64,8 @@ class Redis(Writer, KeepsState, Inspects, Sweeps, ReadsBack, CachesKeys):
         return []
 
     def identity(self) -> str:
-        return Walk(self.primaries).servers
+        database = self.primaries[0].client.pool.connection_kwargs.get("db") or 0
+        return f"{Walk(self.primaries).servers}/{database}"
 
     def may_evict(self) -> bool:
         return bool(self._eviction_policy())
