@@ -1,5 +1,6 @@
 """What a config file may say. `checks.py` holds the conditions that span several entries."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
@@ -38,10 +39,14 @@ class History(Section):
         return [urls.mysql_address(url, self.password) for url in self.replicas]
 
 
+Patterns = Annotated[list[Annotated[str, AfterValidator(names.table_name)]], BeforeValidator(listed)]
+
+
 class Source(History):
     url: MysqlUrls = []
     shards: Annotated[dict[Name, History], Field(min_length=1, max_length=MOST_SHARDS)] = {}
     backfill_rows_per_second: Annotated[int | None, BeforeValidator(names.positive_number)] = None
+    ignore_statements: Patterns = []
 
     def history(self, shard: str) -> History:
         """An unsharded source has one shard, whose name is empty."""
@@ -95,6 +100,7 @@ class Include(Section):
 
 class Rule(Section):
     table: Annotated[str, AfterValidator(names.table_name)]
+    exclude: Patterns = []
     where: Text | None = None
     fields: Texts | None = None
     include: dict[Text, Include] = {}
@@ -102,7 +108,8 @@ class Rule(Section):
     to: Annotated[list[AnyOutput], Field(min_length=1)]
 
     def tables(self, default_database: str) -> TablePattern:
-        return table_pattern(self.table, default_database)
+        excluded = tuple(table_pattern(text, default_database) for text in self.exclude)
+        return replace(table_pattern(self.table, default_database), excluded=excluded)
 
 
 class Config(Section):

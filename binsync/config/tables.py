@@ -19,13 +19,16 @@ class TablePattern:
 
     database: tuple[str, ...]
     table: tuple[str, ...]
+    excluded: tuple["TablePattern", ...] = ()
 
     @property
     def exact(self) -> TableName | None:
         return TableName(*self.database, *self.table) if len(self.database) == len(self.table) == 1 else None
 
     def matches(self, name: TableName, ignore_case: bool) -> bool:
-        return self.matches_database(name.database, ignore_case) and self.matches_table(name.table, ignore_case)
+        if not (self.matches_database(name.database, ignore_case) and self.matches_table(name.table, ignore_case)):
+            return False
+        return not any(each.matches(name, ignore_case) for each in self.excluded)
 
     def matches_database(self, name: str, ignore_case: bool) -> bool:
         return fits(name, self.database, ignore_case)

@@ -29,6 +29,8 @@ class BoundTemplate:
     escaped: bool = False  # The default id of a composite key.
     wild: bool = False  # It gives a pattern, as model/wildcards.py describes them.
     in_hexadecimal: tuple[str, ...] = ()  # The columns that it holds as their HEX or BIN_TO_UUID.
+    source: str = field(default="", compare=False)  # As the config has it.
+    is_respelled: bool = False  # It gives another template's keys in another letter case.
 
     @property
     def columns(self) -> list[str]:
@@ -166,7 +168,7 @@ class Binder:
         values = tuple(map(self.value, template.names))
         forms = {name: form_of(value.result) for name, value in zip(template.names, values, strict=True)}
         encoded = tuple(filter(None, (self.identifying.get(value.result.name) for value in values)))
-        return BoundTemplate(template.texts, values, template.pattern(forms), in_hexadecimal=encoded)
+        return BoundTemplate(template.texts, values, template.pattern(forms), in_hexadecimal=encoded, source=source)
 
     def value(self, name: str) -> Expression:
         fields = {each.result.name.lower(): each for each in self.binding.fields}

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from binsync.config.model import Include, Rule, has_documents
 from binsync.config.sections import Output, Role
@@ -25,9 +25,14 @@ def only_invalidating(rule: Rule, sink: str) -> Rule | None:
 
 def for_keys(rule: Rule, sink: str, outputs: list[Output]) -> Rule:
     names = {name for output in outputs if output.sink == sink for name in names_in(output)}
-    aliases = [re.compile(rf"AS\s*[`'\"]?{re.escape(name)}(?!\w)", re.IGNORECASE) for name in names]
-    fields = [text for text in rule.fields or () if any(alias.search(text) for alias in aliases)]
+    fields = fields_named(rule, names)
     return rule.model_copy(update={"to": outputs, "fields": fields, "include": watched(rule.include)})
+
+
+def fields_named(rule: Rule, names: Iterable[str]) -> list[str]:
+    """Those that have one of these aliases."""
+    aliases = [re.compile(rf"AS\s*[`'\"]?{re.escape(name)}(?!\w)", re.IGNORECASE) for name in names]
+    return [text for text in rule.fields or () if any(alias.search(text) for alias in aliases)]
 
 
 def names_in(output: Output) -> Iterator[str]:

@@ -41,7 +41,7 @@ def respelled(template: BoundTemplate, spell: Speller) -> BoundTemplate:
 
         return replace(value, bare=None, bind=bind) if ignores_case(value) else value
 
-    return replace(template, values=tuple(map(spelled, template.values)))
+    return replace(template, values=tuple(map(spelled, template.values)), is_respelled=True)
 
 
 def folded(key: str) -> str:

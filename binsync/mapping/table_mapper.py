@@ -12,7 +12,7 @@ from binsync.mapping.rendering import columns_renderer
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import CauseKind
 from binsync.model.collation import Dialect
-from binsync.model.job_requests import Image, JobRequest, ParentChanged, Repair, RowInPart
+from binsync.model.job_requests import Doubt, Image, JobRequest, ParentChanged, Repair, RowInPart, Scope
 from binsync.model.values import Change, Row
 
 
@@ -57,7 +57,7 @@ class TableMapper:
         """`written` are the columns that the statement set."""
         projection, requests = self.projection, list[JobRequest]()
         reason = f"the binlog gives a row of {self.table.name} only in part"
-        whole = Repair({mirror.rule for mirror in projection.mirrors}, CauseKind.GAP, reason)
+        whole = Repair({mirror.rule for mirror in projection.mirrors}, CauseKind.GAP, reason, Scope.DATA)
         included = [watcher for watcher in self.watchers if watcher.watch.edges]
         for old, new in (map(self.zoned.image, pair) for pair in images):
             key, blind = projection.apply_partial(old, new, batch)
@@ -65,10 +65,15 @@ class TableMapper:
             if key:
                 requests.append(RowInPart(self.table, key, whole))
             if blind:
-                requests.append(Repair(blind, CauseKind.GAP, reason))
+                requests.append(Doubt(self.table.name, CauseKind.GAP, reason, rules=frozenset(blind)))
             if cascades:
                 requests.append(ParentChanged(old, new))
         return requests
+
+    def changes_parent(self, change: Change) -> bool:
+        """Whether it can set off a cascade."""
+        old, new = change
+        return old is not None and (new is None or self.referenced_in(old) != self.referenced_in(new))
 
     def _referenced(self, row: Row | None) -> Image | None:
         return None if row is None else dict(zip(self.referenced, self.referenced_in(row), strict=True))

@@ -46,6 +46,13 @@ class LogFile(BaseModel):
     size: int = 0  # At least this much of it was read.
 
 
+class TablePause(BaseModel):
+    """A table of a pattern no longer fits. Its data stays as it was written."""
+
+    reason: str
+    invalidates: bool  # All along, so none of its cached keys was missed.
+
+
 class RuleState(BaseModel):
     """Kept after a rule is removed, so that its data is known as ours if it comes back."""
 
@@ -63,6 +70,17 @@ class RuleState(BaseModel):
     table: str = ""
     naming: str = ""  # A digest of its entries' templates.
     spelled_by_table: bool = True  # Its fields have the columns' letter case, and not the rule's.
+    data: str = ""  # A digest of what, in the config, decides its entries;
+    invalidations: list[str] = []  # and one for each template of cached keys.
+    # Of a pattern, by table. One that is gone stays until the stream has passed its DROP.
+    tables: dict[str, str] = {}  # The `shape` of each that has fitted.
+    paused_tables: dict[str, TablePause] = {}
+    skipped: dict[str, str] = {}  # Why each of the others has never fitted.
+
+    @property
+    def keeps_data(self) -> bool:
+        """No reconcile may sweep it, as some of its rows can't be copied."""
+        return bool(self.paused or self.paused_tables)
 
     @property
     def is_idle(self) -> bool:
@@ -137,6 +155,39 @@ class Reconcile(BaseModel):
     starts: dict[str, int] = {}  # What `copied` was when each rule's turn came.
 
 
+class ScopedRepair(BaseModel):
+    """Of some tables of one rule. Until it has started, later ones are merged into it."""
+
+    serial: int = 0
+    kind: CauseKind
+    reason: str
+    rule: str
+    tables: list[tuple[str, str]]
+    started_at: float = 0
+    scan: str = ""  # The sink's own place.
+    read: int = 0
+    deleted: int = 0
+
+
+class KeySweep(ScopedRepair):
+    """Cached keys to delete, or counters to bump, by their templates' regular expressions."""
+
+    wiped: list[str] = []
+    pruned: list[str] = []  # Of these, a key stays if a row still gives it,
+    suspects: list[tuple[str, str | None]] = []  # unless that has one of these values: a column, and its text.
+    counters: list[str] = []
+
+
+class Comparison(ScopedRepair):
+    """Write the entries that differ from their rows, and then delete those that no row gives."""
+
+    compares_rows: bool = True  # Not if rows can only have gone.
+    compared: int = 0  # Of its tables.
+    after: Key | None = None  # The last key compared in the next of them.
+    written: int = 0
+    patterns: list[str] = []  # Of the keys to look through.
+
+
 class Reread(BaseModel):
     """Rows to read again, by the values of some of their columns."""
 
@@ -197,6 +248,13 @@ class Origin(BaseModel):
     addresses: list[str]  # Those of `source.url`.
 
 
+class OnlineCopy(BaseModel):
+    """A table that pt-online-schema-change is building to replace a followed one."""
+
+    changed: list[str] = []  # The columns that it has dropped or renamed.
+    is_fed: bool = False  # Its triggers are there, so it holds the same rows.
+
+
 class Checkpoint(Stored):
     server: str
     origin: Origin | None = None
@@ -222,6 +280,10 @@ class Checkpoint(Stored):
     fanouts: list[Fanout] = []
     retry: Cause | None = None  # Dead letters are to be tried again.
     purges: list[Purge] = []
+    key_sweeps: list[KeySweep] = []
+    comparisons: list[Comparison] = []
+    column_types: str = ""  # Of the tables as they were at the position; see engine/jobs/column_types.py.
+    online_copies: dict[str, OnlineCopy] = {}
     starved: bool = False  # The sink was full, so entries are removed in place of being written, until it has room.
     skipped: bool = False  # The position leapt over transactions, and the streams don't say so yet.
     created: dict[str, int] = {}  # When each followed table was made, by this server's catalog.
@@ -233,8 +295,12 @@ class Checkpoint(Stored):
         causes = [*self.due.items(), *(self.reconcile.causes.items() if self.reconcile else ())]
         serials = [cause.serial for rule, cause in causes if not self.rules[rule].is_idle]
         serials += [job.serial for job in self.purges if job.serial is not None] + [0] * self.starved
+        serials += [job.serial for job in self.scoped_repairs()]
         serials += [0] * (0 in self.restored.values())
         return min([*serials, *(job.serial for job in self.repairs())], default=None)
+
+    def scoped_repairs(self) -> list[ScopedRepair]:
+        return [*self.key_sweeps, *self.comparisons]
 
     def repairs(self) -> list[Reread | Cascade | Fanout | Cause]:
         """The jobs that read only some rows."""

@@ -1,12 +1,13 @@
 """What mapping and sinks ask of the job queue. They return these, and only the queue acts on them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from binsync.model.checkpoint import CauseKind
-from binsync.model.schema import Table
+from binsync.model.checkpoint import CauseKind, Comparison, KeySweep
+from binsync.model.forms import Form
+from binsync.model.schema import Table, TableName
 from binsync.model.values import Key
 
 Image = Mapping[str, Any]  # Some of a row's columns.
@@ -32,6 +33,22 @@ class Repair:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """Rows of a table may have changed, and nothing says which. engine/jobs/ladder.py finds the cheapest repair."""
+
+    table: TableName
+    kind: CauseKind
+    reason: str
+    columns: frozenset[str] | None = None  # In lower case. With these, no row came or went.
+    # Rows have only gone, apart from those that now have one of `suspects`: a column in lower case, and its text.
+    only_gone: bool = False
+    suspects: frozenset[tuple[str, str | None]] = frozenset()
+    rules: frozenset[str] | None = None  # None for all that use the table.
+    spared: frozenset[str] = frozenset()  # Regular expressions for the cached keys that are seen to already.
+    serial: int | None = None
+
+
+@dataclass(frozen=True)
 class RowInPart:
     """Read this row again. Where too many are waiting, `otherwise` stands in."""
 
@@ -48,4 +65,13 @@ class ParentChanged:
     new: Image | None
 
 
-JobRequest = Repair | RowInPart | ParentChanged
+@dataclass(frozen=True)
+class Lapse:
+    """These streams lack changes of this table, and must say so."""
+
+    feeds: Sequence[Form]
+    table: TableName
+
+
+Job = Repair | KeySweep | Comparison | Lapse
+JobRequest = Doubt | RowInPart | ParentChanged

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -67,6 +67,7 @@ class Column:
     generated: bool = False
     zerofill: bool = False
     zoned: Formula | None = None  # Of a virtual column whose value depends on the session's time zone.
+    declared: str = field(default="", compare=False)  # By the catalog, as in "int unsigned auto_increment".
 
 
 @dataclass(frozen=True)
@@ -107,3 +108,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 def quote_name(*parts: str) -> str:
     """An identifier for SQL that is sent without arguments."""
     return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
+
+
+def table_named(text: str) -> TableName:
+    return TableName(*text.split(".", 1))

@@ -5,12 +5,12 @@ A checkpoint or a job that a method gets is only to be read. What should change 
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from binsync.model.batch import Address, Writes
-from binsync.model.checkpoint import Checkpoint, IndexState, Purge, Reconcile
+from binsync.model.checkpoint import Checkpoint, IndexState, KeySweep, Purge, Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
 from binsync.model.values import Key
@@ -32,6 +32,7 @@ class Step:
     emptied: Collection[str] = ()  # Rules of which every entry is missing until the job has written it.
     clock: int = 0  # The lane's clock must be at least this from now on.
     indices: Mapping[str, IndexState] | None = None
+    deleted: int = 0  # Cached keys.
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,10 @@ class Reindexes(ABC):
     @abstractmethod
     def can_roll_back(self, checkpoint: Checkpoint, target: str) -> bool: ...
 
+    @abstractmethod
+    def extend(self, owned: OwnedByRule) -> bool:
+        """Give the targets the fields that their definitions have gained. False if that takes a reconcile."""
+
 
 class CachesKeys(ABC):
     """Holds plain keys in memory, where they may be invalidated, evicted or refused for lack of room."""
@@ -145,6 +150,14 @@ class CachesKeys(ABC):
     @abstractmethod
     def purge(self, job: Purge, checkpoint: Checkpoint) -> Step:
         """Delete some of the keys that fit the job's patterns."""
+
+    @abstractmethod
+    def list_keys(self, place: str, patterns: Sequence[str]) -> tuple[Step, list[str]]:
+        """Some of those that fit the regular expressions. The first place is empty."""
+
+    @abstractmethod
+    def sweep_keys(self, job: KeySweep, kept: Callable[[list[str]], set[str]], checkpoint: Checkpoint) -> Step:
+        """Delete or bump some of the job's keys, at a pace. `kept` says which of the pruned ones stay."""
 
     @abstractmethod
     def delete_again(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from binsync.model.batch import STAMP, Address
 from binsync.model.exact_json import members
+from binsync.model.schema import TableName
 
 Kind = Literal["missing", "stale", "orphaned"]
 Page = tuple[str, str, list[Address]]  # A rule, a target, and some entries there that the rule answers for.
@@ -46,6 +47,14 @@ class Contents(ABC):
         found = ((address, body, self.read(target, address)) for address, body in expected.items())
         mismatches = {at: MISSING if held is None else document_mismatch(body, held) for at, body, held in found}
         return {address: mismatch for address, mismatch in mismatches.items() if mismatch}
+
+    def differing(self, target: str, expected: Mapping[Address, bytes]) -> Collection[Address]:
+        """Those that a repair must write. Unlike `compare`, it may count what only binsync reads."""
+        return self.compare(target, expected)
+
+    def entries_of(self, rule: str, tables: Collection[TableName]) -> Iterator[Page]:
+        """At least those that rows of these tables gave."""
+        return self.entries([rule], None)
 
     def present(self, target: str, addresses: Sequence[Address]) -> list[Address]:
         """Those that hold anything at all."""

@@ -49,7 +49,7 @@ class Rows(Generic[Selected]):
     selection: Selected
     changes: list[Change]  # Rows may share their values, so nothing may modify one.
     size: int = 0  # Roughly, in bytes.
-    hides_cascades: bool = False  # A foreign key may have changed other rows, of which nothing comes.
+    hides_cascades: bool = False  # The foreign keys acted on each of these, and nothing comes of what they changed.
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,21 @@ class Gap:
     reason: str
     tables: Sequence[TableName] | None = None  # None: in any table.
     misfit: str = ""  # Or it does, in a form that can't be read for this reason.
+    # Of a statement that may have changed any table: those that it names as its targets, if it was understood;
+    written: Sequence[TableName] = ()
+    databases: frozenset[str] | None = None  # and all that it touched, by triggers too, if the source says.
+
+
+@dataclass(frozen=True)
+class Details:
+    """What is known of DDL beyond the columns that it names. Columns are in lower case."""
+
+    added: frozenset[str] = frozenset()
+    redefined: frozenset[str] = frozenset()  # They keep their names, and their values if the new types allow.
+    only_removes_rows: bool = False
+    drops_constraint: bool = False  # It may be a foreign key.
+    fed_from: TableName | None = None  # pt-online-schema-change has put its triggers on this table.
+    renames: tuple[tuple[TableName, TableName], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,7 @@ class SchemaChange:
     dropped_databases: frozenset[str] = frozenset()
     mentions: frozenset[str] = frozenset()  # The names, in lower case, in a statement that wasn't understood;
     rebuilds: frozenset[str] = frozenset()  # or in one that rebuilds tables, and changes nothing.
+    details: Details = field(default_factory=Details)
     seconds: tuple[int, int] = (0, 0)  # When it began and ended.
 
     def replaces_rows(self, name: TableName) -> bool:

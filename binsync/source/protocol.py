@@ -14,7 +14,7 @@ from binsync.model.checkpoint import Checkpoint, LogFile, Position
 from binsync.model.lag import Lag
 from binsync.net.addresses import MysqlAddress
 from binsync.source.changes import Block, Selected, Subscriber
-from binsync.source.tables import Tables, TableTimes
+from binsync.source.tables import Snapshot, Tables, TableTimes
 
 
 class Verdict(Enum):
@@ -155,6 +155,9 @@ class ChangeSource(Protocol):
         self, start: Position, subscriber: Subscriber[Selected], peek: Callable[[TableTimes], None] | None = None
     ) -> ChangeStream[Selected]:
         """With `peek`, a thread watches the servers for `check`, and calls it now and then."""
+
+    def snapshot(self) -> Snapshot | None:
+        """For finding the rows of cascades that the stream hides. None if it hides none, or can't have one."""
 
     def replica(self, address: MysqlAddress) -> Replica: ...
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from binsync.config.tables import TablePattern
 from binsync.errors import Problem
@@ -96,6 +96,20 @@ class Tables(Protocol):
 
     def having(self, tables: Sequence[Table], matching: Matching) -> set[TableName]:
         """Those that may have a matching row."""
+
+
+class Snapshot(Protocol):
+    """The tables as they were a moment ago, over a connection of its own. It holds no lock between reads."""
+
+    def take(self) -> Any:
+        """In place of the last. Returns an Offset that covers every transaction which it shows."""
+
+    def read(self, table: Table, columns: Sequence[str], limit: int, matching: Matching) -> Chunk: ...
+
+    def release(self) -> None:
+        """Until the next `take`."""
+
+    def close(self) -> None: ...
 
 
 class TableTimes(Protocol):

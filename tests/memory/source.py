@@ -70,6 +70,9 @@ class MemoryConnection:
     def stream(self, start, subscriber, peek=None):
         return MemoryStream(self, start, subscriber)
 
+    def snapshot(self):
+        return None
+
     def close(self):
         pass
 

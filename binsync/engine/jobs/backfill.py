@@ -1,13 +1,14 @@
-"""The one way in which a sink is made right when the log can't do it: copy the tables, and sweep what is left."""
+"""A reconcile, which makes whole rules right: copy their tables, and sweep what is left."""
 
 import time
 
 import structlog
 
 from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.jobs.ladder import data_repair
 from binsync.engine.jobs.restores import loading_rules
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
-from binsync.engine.jobs.throttle import Pace
+from binsync.engine.jobs.throttle import Pace, Rests
 from binsync.engine.monitoring.counters import Counters
 from binsync.engine.pipeline import change_feeds
 from binsync.engine.pipeline.outbox import Outbox
@@ -15,12 +16,10 @@ from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.runtime.catch_up import refused_switches
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind, Reconcile
-from binsync.model.job_requests import Repair, Scope
+from binsync.model.checkpoint import Cause, CauseKind, Comparison, Reconcile
+from binsync.model.job_requests import Doubt, Repair, Scope
 from binsync.model.schema import TableName
 from binsync.sinks.capabilities import Sweeps
-
-SHORTEST_REST, LONGEST_REST = 0.2, 60
 
 log = structlog.get_logger()
 
@@ -34,7 +33,7 @@ class Reconciler:
         self.sweeps = writer if isinstance(writer, Sweeps) else None
         self.pace = Pace(active.plan.config.source.backfill_rows_per_second, writer.batch_entries)
         self.started_at = time.monotonic()
-        self.rests_until: dict[str, float] = {}
+        self.rests = Rests()
 
     def step(self) -> bool:
         """False if there is nothing to do now."""
@@ -54,7 +53,7 @@ class Reconciler:
 
     def _start(self) -> bool:
         checkpoint, plan, now = self.checkpoint, self.active.plan, time.monotonic()
-        waiting = loading_rules(plan, checkpoint).union(rule for rule, end in self.rests_until.items() if end > now)
+        waiting = loading_rules(plan, checkpoint).union(rule for rule in checkpoint.due if not self.rests.allows(rule))
         if not (ready := [rule for rule in checkpoint.due if rule in self.active.owned and rule not in waiting]):
             return False
         # Where a row gives up an entry, only a copy of the other rules can tell whether one of theirs gives it too.
@@ -112,19 +111,34 @@ class Reconciler:
             change_feeds.retry_refused(self.active.plan, job.causes, self.outbox)
             self.outbox.sink.state.forget_letters(job.causes, before=job.epoch)
             job.phase = "sweep"
-        if not self.sweeps or self.jobs.note_step(job, self.sweeps.sweep(job, self.active.owned, self.checkpoint)):
+        rules = self.checkpoint.rules
+        swept = job.model_copy(
+            update={"causes": {rule: it for rule, it in job.causes.items() if not rules[rule].paused_tables}}
+        )
+        if not self.sweeps or self.jobs.note_step(job, self.sweeps.sweep(swept, self.active.owned, self.checkpoint)):
             self._finish(job)
+
+    def _sweep_by_table(self, rule: str, cause: Cause) -> None:
+        """A sink's own sweep would take the entries of the rule's paused tables too."""
+        plan = self.active.plan
+        bindings = (each for each in plan.bindings[rule] if each.documents)
+        doubts = (
+            (each, Doubt(each.table.name, cause.kind, cause.reason, only_gone=True, serial=cause.serial))
+            for each in bindings
+        )
+        self.jobs.add(job for each in doubts if isinstance(job := data_repair(plan, *each), Comparison))
 
     def _finish(self, job: Reconcile) -> None:
         checkpoint, now, today = self.checkpoint, time.monotonic(), rule_states(self.active.plan)
         self.jobs.finish(job)
         for rule in job.causes:
-            if rule not in checkpoint.due and not (checkpoint.starved or today[rule].paused):
-                lasting = checkpoint.rules[rule].model_dump(include={"kept", "may_fail"})
+            if rule not in checkpoint.due and not (checkpoint.starved or today[rule].keeps_data):
+                lasting = checkpoint.rules[rule].model_dump(include={"kept", "may_fail", "skipped"})
                 checkpoint.rules[rule] = today[rule].model_copy(update=lasting)
                 checkpoint.confirmed[:] = [other for other in checkpoint.confirmed if other != rule]
-            # After a repair, a rule waits as long as the repair took before it starts another.
-            self.rests_until[rule] = now + min(max(now - self.started_at, SHORTEST_REST), LONGEST_REST)
+            self.rests.begin(rule, now - self.started_at)
+            if today[rule].paused_tables and not any(each.building for each in checkpoint.indices.values()):
+                self._sweep_by_table(rule, job.causes[rule])
         self.active.note_rules()
         self.outbox.drain()
         if self.sweeps:

@@ -6,6 +6,7 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.mapping.foreign_keys.links import is_searchable
+from binsync.model.batch import Batch
 from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Image, Repair
 from binsync.model.schema import ForeignKey, TableName
@@ -35,7 +36,7 @@ class CascadePlanner:
         # Where a transform gave no document, there is nothing for a search to find.
         self.transformed = {watch.lookup.rule for watch, _ in included if plan.rules[watch.lookup.rule].transform}
 
-    def parent_changed(self, old_image: Image | None, new_image: Image | None) -> None:
+    def parent_changed(self, old_image: Image | None, new_image: Image | None, batch: Batch) -> None:
         old, new = (None if image is None else self._referenced(image) for image in (old_image, new_image))
         if new_image is not None and self.checkpoint.cascades and self._takes_key(old_image, new_image):
             self._suspect(new or {})

@@ -32,7 +32,7 @@ class DeadLetterRetry:
             return
         change_feeds.retry_refused(plan, plan.bindings, self.outbox)
         self.outbox.drain()
-        self.state.forget_letters([name for name, rule in rules.items() if not rule.paused], before=epoch)
+        self.state.forget_letters([name for name, rule in rules.items() if not rule.keeps_data], before=epoch)
         self.jobs.finish(job)
         self.running = None
 

@@ -1,13 +1,25 @@
 """The one owner of a checkpoint's jobs. Too many small ones collapse into a reconcile. No I/O."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import Any, Literal, TypeVar
 
 from binsync.engine.jobs import wildcard_patterns
 from binsync.model.batch import Lookup
-from binsync.model.checkpoint import Cascade, Cause, CauseKind, Checkpoint, Fanout, Purge, Reconcile, Reread
+from binsync.model.checkpoint import (
+    Cascade,
+    Cause,
+    CauseKind,
+    Checkpoint,
+    Comparison,
+    Fanout,
+    KeySweep,
+    Purge,
+    Reconcile,
+    Reread,
+    ScopedRepair,
+)
 from binsync.model.forms import Form
-from binsync.model.job_requests import Repair, RowInPart, Scope
+from binsync.model.job_requests import Job, Lapse, Repair, RowInPart, Scope
 from binsync.model.schema import ForeignKey, Table, TableName
 from binsync.model.values import Key
 from binsync.sinks.capabilities import Step
@@ -19,12 +31,16 @@ KEYS_LISTED = 10_000  # The checkpoint is written with every batch, so it must s
 ASKED = (CauseKind.FIRST_START, CauseKind.RULE_EDITED, CauseKind.RESYNC)
 KEEPING_ENTRIES = (CauseKind.REINDEX, CauseKind.CASCADE_DURING_COPY)  # After these, every row still has its entry.
 
+Scoped = TypeVar("Scoped", bound=ScopedRepair)
+Item = TypeVar("Item", bound=Hashable)
+
 
 class JobQueue:
     """Only it adds, merges and removes jobs. Whoever runs one notes its progress in it, and anyone may read them."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
+        self.lapses: list[Lapse] = []  # The dispatcher takes them.
 
     def active_rules(self) -> list[str]:
         return [name for name, rule in self.checkpoint.rules.items() if rule.definition]
@@ -53,6 +69,38 @@ class JobQueue:
                 spares_cache=repair.scope is Scope.DATA,
             )
             self._make_due({rule: cause})
+
+    def add(self, jobs: Iterable[Job]) -> None:
+        """A scoped repair joins one of its rule that has yet to start."""
+        for job in jobs:
+            if isinstance(job, Repair):
+                self.require(job)
+            elif isinstance(job, Lapse):
+                self.lapses.append(job)
+            elif isinstance(job, KeySweep):
+                sweep = self._waiting(job, self.checkpoint.key_sweeps)
+                sweep.wiped, sweep.counters = union(sweep.wiped, job.wiped), union(sweep.counters, job.counters)
+                sweep.pruned, sweep.suspects = union(sweep.pruned, job.pruned), union(sweep.suspects, job.suspects)
+                if len(sweep.suspects) > KEYS_PER_JOB:
+                    self.stop_pruning(sweep)
+            else:
+                self._waiting(job, self.checkpoint.comparisons).compares_rows |= job.compares_rows
+
+    def stop_pruning(self, job: KeySweep) -> None:
+        job.wiped, job.pruned, job.suspects, job.scan = union(job.wiped, job.pruned), [], [], ""
+
+    def copy_instead(self, job: Comparison) -> None:
+        self.require(Repair([job.rule], job.kind, job.reason, Scope.DATA, job.serial))
+        self.finish(job)
+
+    def _waiting(self, job: Scoped, queued: list[Scoped]) -> Scoped:
+        if not (waiting := next((each for each in queued if each.rule == job.rule and not each.started_at), None)):
+            queued.append(waiting := job.model_copy(update={"serial": job.serial or self._next_serial()}))
+        waiting.serial, waiting.tables = (
+            min(waiting.serial, job.serial or waiting.serial),
+            union(waiting.tables, job.tables),
+        )
+        return waiting
 
     def require_new_targets(self, targets: Iterable[str], action: Literal["reindex", "rollback"]) -> None:
         """In the next reconcile of their rules."""
@@ -94,6 +142,8 @@ class JobQueue:
 
     def forget_rule(self, rule: str) -> None:
         self.checkpoint.due.pop(rule, None)
+        for job in [job for job in self.checkpoint.scoped_repairs() if job.rule == rule]:
+            self.finish(job)
 
     def add_reread(
         self, table: TableName, columns: Key, key: Key, *, reclaims: bool = False, serial: int | None = None
@@ -156,8 +206,10 @@ class JobQueue:
         self.finish(job)
         self.checkpoint.fanouts.append(job)
 
-    def restart_fanouts(self, rules: Collection[str]) -> None:
-        for job in self.checkpoint.fanouts:
+    def restart_reads(self, rules: Collection[str]) -> None:
+        """Their places may be in another key."""
+        jobs: list[Fanout | Comparison] = [*self.checkpoint.fanouts, *self.checkpoint.comparisons]
+        for job in jobs:
             job.after = None if job.rule in rules else job.after
 
     def add_retry(self) -> None:
@@ -178,11 +230,12 @@ class JobQueue:
             purges[:] = [*due, *(job for job in purges if job.not_before > now)]
         return due[0] if due else None
 
-    def finish(self, job: Reconcile | Cause | Reread | Cascade | Fanout | Purge) -> None:
+    def finish(self, job: Reconcile | Cause | Reread | Cascade | Fanout | Purge | ScopedRepair) -> None:
         checkpoint = self.checkpoint
         checkpoint.reconcile = None if job is checkpoint.reconcile else checkpoint.reconcile
         checkpoint.retry = None if job is checkpoint.retry else checkpoint.retry
         lists: list[list[Any]] = [checkpoint.rereads, checkpoint.cascades, checkpoint.fanouts, checkpoint.purges]
+        lists += checkpoint.key_sweeps, checkpoint.comparisons
         for jobs in lists:
             jobs[:] = [other for other in jobs if other is not job]
 
@@ -194,3 +247,7 @@ class JobQueue:
     def _next_serial(self) -> int:
         self.checkpoint.serial += 1
         return self.checkpoint.serial
+
+
+def union(first: list[Item], second: list[Item]) -> list[Item]:
+    return list(dict.fromkeys([*first, *second]))

@@ -10,12 +10,13 @@ from collections import Counter
 from collections.abc import Callable
 
 from binsync.engine.jobs.job_queue import OLDEST_SERIAL, JobQueue
+from binsync.engine.jobs.ladder import climb
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.model.checkpoint import CauseKind, Checkpoint, Reconcile
-from binsync.model.job_requests import Repair
-from binsync.model.schema import TableName
+from binsync.model.job_requests import Doubt
+from binsync.model.schema import TableName, table_named
 from binsync.source.changes import SchemaChange
 from binsync.source.protocol import Offset
 from binsync.source.tables import TableTimes
@@ -104,6 +105,13 @@ class RestoreWatch:
             self.jobs.abandon_reconcile()
         return not self.doubtful
 
+    def is_loading(self, rule: str) -> bool:
+        """Whether it may be, by a look at the catalog now. A later look tells for certain."""
+        if not self.doubtful:
+            self._look(self.active.plan)
+            self.look_at = time.monotonic() + SECOND_LOOK_SECONDS
+        return bool(self.doubtful) or rule in loading_rules(self.active.plan, self.checkpoint)
+
     def _has_news(self) -> bool:
         if (peeked := self.peeked) is not self.compared:
             self.compared = peeked
@@ -126,6 +134,9 @@ class RestoreWatch:
             known = checkpoint.created.get(str(name))
             causes = filter(None, map(checkpoint.due.get, plan.rules_using(name))) if known is None else ()
             is_copied = is_first or any(cause.is_asked for cause in causes)  # By a rule that is new to it.
+            is_copied |= known is None and any(
+                it.kind is CauseKind.RULE_EDITED and name in it.tables for it in checkpoint.scoped_repairs()
+            )
             if is_copied or known == moment or self._is_logged(name, moment):
                 checkpoint.created[str(name)] = moment
             else:
@@ -198,7 +209,8 @@ class RestoreWatch:
             self.shrunk_at = max(loading)
             return
         serial = None if all(restored[text] for text in changed) else OLDEST_SERIAL
-        self.jobs.require(Repair(sorted(rules), CauseKind.TABLE_RESTORED, REASON, serial=serial))
+        doubts = (Doubt(names[text], CauseKind.TABLE_RESTORED, REASON, serial=serial) for text in changed)
+        climb(self.active.plan, self.jobs, doubts)
         for text in changed:
             restored[text], self.busy_looks[text] = written[text], 0
 
@@ -207,7 +219,3 @@ def loading_rules(plan: Plan, checkpoint: Checkpoint) -> set[str]:
     """A copy of these would sweep the entries whose rows have yet to be loaded."""
     loading = (text for text, copied in checkpoint.restored.items() if not copied)
     return {rule for text in loading for rule in plan.rules_using(table_named(text))}
-
-
-def table_named(text: str) -> TableName:
-    return TableName(*text.split(".", 1))

@@ -1,35 +1,126 @@
-"""The repairs that a gap or a schema change calls for. No I/O."""
+"""What a gap or a schema change puts in doubt. No I/O."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
+from binsync.config.tables import table_pattern
+from binsync.engine.jobs.column_types import NO_CASCADES, ColumnTypes
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.jobs.ladder import climb
+from binsync.engine.jobs.online_copies import note_copy, swapped
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.model.checkpoint import CauseKind
-from binsync.model.job_requests import Repair, Scope
-from binsync.model.schema import TableName
+from binsync.model.job_requests import Doubt, Repair, Scope
+from binsync.model.schema import TableName, table_named
 from binsync.source.changes import UNREADABLE, Gap, SchemaChange
 
 
-def gap_repair(plan: Plan, gap: Gap, all_rules: Collection[str]) -> Repair:
-    return Repair(all_rules if gap.tables is None else reached(plan, gap.tables), CauseKind.GAP, gap.reason)
+def gap_doubts(plan: Plan, gap: Gap) -> list[Doubt] | None:
+    """None if any table may have changed."""
+    if gap.tables is not None:
+        names: Iterable[TableName] = gap.tables
+    elif gap.written and all(is_ignored(plan, name) for name in gap.written):
+        names = gap.written
+    elif gap.databases is not None:
+        databases = lowered(gap.databases)
+        names = (name for name in plan.tables if name.database.lower() in databases)
+    else:
+        return None
+    return [Doubt(name, CauseKind.GAP, gap.reason) for name in reached([plan], names)]
 
 
-def schema_repairs(plan: Plan, change: SchemaChange) -> Iterator[Repair]:
-    if change.adds_unique_key:  # A template's key may have been missing for a while, so that two rows shared an entry.
-        bindings = (each for name in change.tables for each in plan.bindings_on(plan.spelling(name)))
-        rules = [each.name for each in bindings if has_other_key(each)]
-        yield Repair(rules, CauseKind.SHARED_ENTRIES, "a unique key was added", Scope.DATA)
-    for logged, columns in change.tables.items():
-        name = plan.spelling(logged)
+def is_ignored(plan: Plan, name: TableName) -> bool:
+    patterns = (table_pattern(text, plan.source.address.database) for text in plan.config.source.ignore_statements)
+    return any(pattern.matches(name, plan.catalog.ignores_case) for pattern in patterns)
+
+
+class SchemaChanges:
+    def __init__(self, jobs: JobQueue) -> None:
+        self.jobs, self.checkpoint, self.types = jobs, jobs.checkpoint, ColumnTypes(jobs.checkpoint)
+        self.settled: Plan | None = None
+
+    def settle(self, plan: Plan) -> None:
+        """The stream has passed all DDL that the plan has seen, so its tables are those of the position."""
+        self.settled = plan
+        self.types.note(plan.tables.values())
+        for rule in plan.bindings.keys() & plan.wild - plan.paused.keys():
+            stored, known = self.checkpoint.rules[rule], {*map(str, (*plan.tables, *plan.skipped[rule]))}
+            stored.tables = {
+                name: it for name, it in stored.tables.items() if name in known or name in stored.paused_tables
+            }
+            stored.skipped = {name: why for name, why in stored.skipped.items() if name in known}
+
+    def repair(self, before: Plan, plan: Plan, change: SchemaChange) -> None:
+        """`plan` has seen the change, and `before` is the one that the lane had until then."""
+        copied = swapped(plan, self.checkpoint, change)
+        note_copy(plan, self.checkpoint, change)
+        if change.adds_unique_key:
+            self._unique_key_added(plan, [*map(plan.spelling, change.tables)])
+        for logged in change.tables:
+            name = plan.spelling(logged)
+            if copied and name == copied[0]:
+                climb(plan, self.jobs, self._copy_doubts(before, plan, *copied))
+            else:
+                climb(plan, self.jobs, self._table_doubts(before, plan, change, logged))
+        self._repair_unnamed(before, plan, change)
+
+    def _table_doubts(self, before: Plan, plan: Plan, change: SchemaChange, logged: TableName) -> Iterator[Doubt]:
+        name, columns, details, types = plan.spelling(logged), change.tables[logged], change.details, self.types
+        reason = f"DDL changed {name}"
+        if change.creates_empty:  # Or it did nothing, as the table was there.
+            return
+        if details.only_removes_rows:
+            yield Doubt(name, CauseKind.DDL, f"a partition of {name} was dropped", only_gone=True)
+            return
         # A cascade may have run through a name or a foreign key that is gone again, and that no plan has seen.
-        if change.replaces_rows(logged) or change.adds_cascade:
-            yield Repair(reached(plan, [name]), CauseKind.DDL, f"DDL changed {name}")
-        elif columns:
-            yield Repair(plan.affected({name: columns}), CauseKind.DDL, f"DDL changed {name}")
-    yield Repair(rules_in_doubt(plan, change), CauseKind.DDL, "a statement may have changed its table")
-    reason = "a statement may have changed a table that it depends on"
-    yield Repair(reached(plan, others_in_doubt(plan, change)), CauseKind.DDL, reason)
+        if columns is None or (details.drops_constraint and types.may_have_cascaded(name)):
+            yield from (Doubt(each, CauseKind.DDL, reason) for each in reached([before, plan], [name]))
+        elif changed := (columns - details.added - details.redefined) | types.changed(
+            plan.tables.get(name), details.redefined
+        ):
+            yield Doubt(name, CauseKind.DDL, reason, changed)
+        types.forget(name, None if columns is None else [*columns, *[NO_CASCADES] * change.adds_cascade])
+        for rule in plan.rules_on(name) if columns is None and name not in plan.tables else ():
+            self.checkpoint.rules[rule].skipped.pop(str(name), None)  # The next table of that name may fit.
+
+    def _copy_doubts(self, before: Plan, plan: Plan, name: TableName, renamed: list[str]) -> Iterator[Doubt]:
+        """The copy has the same rows, but for any that a new unique key kept out."""
+        known, reason = self.types.columns(name), f"pt-online-schema-change replaced {name}"
+        if changed := self.types.changed(plan.tables.get(name), known).union(renamed):
+            yield Doubt(name, CauseKind.DDL, reason, changed)
+        keys = [each.tables[name].unique_keys if name in each.tables else None for each in (before, plan)]
+        # A plan that was made after the swap doesn't know the old table's keys, nor its foreign keys.
+        if before is plan or keys[0] != keys[1]:
+            yield Doubt(name, CauseKind.DDL, reason, only_gone=True)
+        if not known or before.graph.below(name) or (self.types.may_have_cascaded(name) and not plan.graph.above(name)):
+            yield from (Doubt(each, CauseKind.DDL, reason) for each in reached([before, plan], [name]))
+        self.types.forget(name, None)
+
+    def _unique_key_added(self, plan: Plan, names: list[TableName]) -> None:
+        """A template's key may have been missing for a while, so that two rows shared an entry or a cached key."""
+        rules = [each.name for name in names for each in plan.bindings_on(name) if has_other_key(each)]
+        self.jobs.require(Repair(rules, CauseKind.SHARED_ENTRIES, "a unique key was added", Scope.DATA))
+        for job in (job for job in self.checkpoint.key_sweeps if set(names).intersection(job.tables)):
+            self.jobs.stop_pruning(job)
+
+    def _repair_unnamed(self, before: Plan, plan: Plan, change: SchemaChange) -> None:
+        """For a dropped database, and for a statement that wasn't understood."""
+        rules, reason = rules_in_doubt(plan, change), "a statement may have changed its table"
+        names = [*others_in_doubt(before, change), *others_in_doubt(plan, change)]
+        if change.mentions or not self.checkpoint.column_types:  # Which tables there were isn't known.
+            self.jobs.require(Repair(rules, CauseKind.DDL, reason))
+        elif rules:
+            followed = (table_named(name) for rule in rules for name in self.checkpoint.rules[rule].tables)
+            known, databases = (
+                {*self.types.tables, *followed, *before.tables, *plan.naming},
+                lowered(change.dropped_databases),
+            )
+            names += sorted(name for name in known if name.database.lower() in databases)
+            reason = f"the database {min(change.dropped_databases)} was dropped"
+        climb(plan, self.jobs, (Doubt(name, CauseKind.DDL, reason) for name in reached([before, plan], names)))
+        for name in [*names, *(each for each in self.types.tables if each.table.lower() in change.mentions)]:
+            self.types.forget(name, None)
 
 
 def outdates(plan: Plan, change: SchemaChange) -> bool:
@@ -39,10 +130,11 @@ def outdates(plan: Plan, change: SchemaChange) -> bool:
     return is_named or bool(rules_in_doubt(plan, change) or others_in_doubt(plan, change))
 
 
-def reached(plan: Plan, names: Iterable[TableName]) -> list[str]:
-    """The rules that use these tables, or any that a cascade from them reaches."""
-    tables = (each for name in names for each in plan.graph.descendants(plan.spelling(name)))
-    return [rule for table in tables for rule in plan.rules_using(table)]
+def reached(plans: Iterable[Plan], names: Iterable[TableName]) -> list[TableName]:
+    """Of these tables, and any that a cascade from them reaches, those that a rule uses."""
+    names = list(names)
+    tables = ((plan, each) for plan in plans for name in names for each in plan.graph.descendants(plan.spelling(name)))
+    return list(dict.fromkeys(name for plan, name in tables if plan.rules_using(name)))
 
 
 def has_other_key(binding: Binding) -> bool:

@@ -1,9 +1,11 @@
-"""How many rows a copy asks for, and when. No I/O."""
+"""How many rows a repair asks for, and when. No I/O."""
 
 import math
+import time
 
 CHUNK_SECONDS = 0.1  # Each query is sized to take about this long, so that a busy server is asked for less.
 FEWEST_ROWS, FIRST_ROWS = 100, 1000
+SHORTEST_REST, LONGEST_REST = 0.2, 60
 BURST_SECONDS = 0.2  # Under a limit on the rate, neither a chunk nor a pause is worth more than this.
 
 
@@ -20,3 +22,16 @@ class Pace:
         fitting = int(self.chunk_rows * min(CHUNK_SECONDS / seconds, 2))
         self.chunk_rows = min(max(FEWEST_ROWS, fitting), self.most_rows)
         self.reads_at = max(self.reads_at, started - BURST_SECONDS) + rows / self.rate
+
+
+class Rests:
+    """After a repair, a rule waits as long as that took before it starts another."""
+
+    def __init__(self) -> None:
+        self.ends: dict[str, float] = {}
+
+    def begin(self, rule: str, took: float) -> None:
+        self.ends[rule] = time.monotonic() + min(max(took, SHORTEST_REST), LONGEST_REST)
+
+    def allows(self, rule: str) -> bool:
+        return time.monotonic() >= self.ends.get(rule, 0)

@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterable, Sequence
 
 from binsync.config.sections import Role
+from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.structures import add_gap
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint
+from binsync.model.job_requests import Lapse
 from binsync.source.changes import Transaction
 
 
@@ -20,9 +22,10 @@ def fed_rules(plan: Plan) -> list[str]:
 
 
 class GapMarker:
-    """For one block. Whatever changed rows without events asks for a repair, and that replaces the rule's cause."""
+    """For one block. Whatever changed rows without events gives a lapse, or a new cause for a reconcile."""
 
-    def __init__(self, active: ActivePlan, rules: Sequence[str]) -> None:
+    def __init__(self, active: ActivePlan, jobs: JobQueue, rules: Sequence[str]) -> None:
+        self.lapses = jobs.lapses
         self.active, self.rules, self.due = active, rules, active.checkpoint.due
         self.causes = list(map(self.due.get, rules))
 
@@ -31,6 +34,7 @@ class GapMarker:
         batch.origin = transaction
 
     def end(self, batch: Batch) -> None:
+        add_lapses(self.lapses, batch)
         if self.due:
             before, self.causes = self.causes, list(map(self.due.get, self.rules))
             lacking = (rule for rule, old, new in zip(self.rules, before, self.causes, strict=True) if old is not new)
@@ -55,6 +59,19 @@ def retry_refused(plan: Plan, rules: Iterable[str], outbox: Outbox) -> None:
         outbox.batch.origin = now()
         add_gaps(plan, refused, outbox.batch)
         outbox.drain()
+
+
+def add_lapses(lapses: list[Lapse], batch: Batch) -> None:
+    for form, table in dict.fromkeys((form, lapse.table) for lapse in lapses for form in lapse.feeds):
+        add_gap(form, table, batch)
+    lapses.clear()
+
+
+def mark_lapses(lapses: list[Lapse], batch: Batch) -> None:
+    """Those that no transaction caused."""
+    origin, batch.origin = batch.origin, now()
+    add_lapses(lapses, batch)
+    batch.origin = origin
 
 
 def add_gaps(plan: Plan, rules: Iterable[str], batch: Batch) -> None:

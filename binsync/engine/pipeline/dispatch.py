@@ -1,18 +1,23 @@
 """Takes what the source delivers: rows go to the batch, and whatever changed rows without events becomes a job."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
+from binsync.engine.jobs.cascade_doubts import CascadeDoubts
 from binsync.engine.jobs.cascade_planning import CascadePlanner
+from binsync.engine.jobs.cascade_snapshots import CascadeSnapshots
 from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.jobs.ladder import climb
 from binsync.engine.jobs.restores import note_ddl
-from binsync.engine.jobs.schema_changes import gap_repair, outdates, schema_repairs
+from binsync.engine.jobs.schema_changes import SchemaChanges, gap_doubts, outdates
 from binsync.engine.monitoring.counters import Counters
 from binsync.engine.pipeline import change_feeds
 from binsync.engine.pipeline.table_route import Route, mapper_for
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.errors import Unfit
 from binsync.model.batch import Batch
-from binsync.model.job_requests import ParentChanged, RowInPart
+from binsync.model.checkpoint import CauseKind
+from binsync.model.job_requests import Doubt, JobRequest, ParentChanged, Repair, RowInPart
 from binsync.model.schema import Table, TableName
 from binsync.source.changes import Block, Gap, PartialRows, Rows, SchemaChange
 
@@ -30,12 +35,17 @@ class Dispatcher:
     ) -> None:
         self.active, self.jobs, self.checkpoint, self.counters = active, jobs, jobs.checkpoint, counters
         self.replan, self.on_table = replan, on_table
+        self.snapshots, self.schema = CascadeSnapshots(active), SchemaChanges(jobs)
         self.fed_rules = change_feeds.fed_rules(active.plan)
 
     def wants(self, name: TableName) -> bool:
         plan = self.active.plan
         self.on_table(name := plan.spelling(name))
-        return bool(plan.graph.below(name)) or any(rule in plan.bindings for rule in plan.rules_using(name))
+        rules = (rule for rule in plan.rules_using(name) if rule in plan.bindings)
+        is_bound = bool(plan.graph.below(name) or plan.bindings_on(name) or plan.watches_on(name))
+        return is_bound or any(
+            name not in plan.skipped[rule] and name not in plan.paused_tables[rule] for rule in rules
+        )
 
     def definition(self, name: TableName) -> Table:
         plan = self.active.plan
@@ -46,18 +56,22 @@ class Dispatcher:
     def select(self, table: Table) -> Route:
         plan = self.active.plan
         mapper = mapper_for(plan, table := plan.as_logged(table), self.active.stamp)
-        children = [CascadePlanner(key, plan, self.jobs) for key in plan.graph.below(table.name)]
-        return Route(mapper, children, self.counters.cell(plan.rules_using(table.name)))
+        planner, below = CascadePlanner if plan.links_output else CascadeDoubts, plan.graph.below(table.name)
+        children = [planner(key, plan, self.jobs) for key in below]
+        is_child = not plan.links_output and bool(plan.graph.above(table.name))
+        is_cyclic = is_child and any(table.name in plan.graph.descendants(key.child) for key in below)
+        return Route(mapper, children, self.counters.cell(plan.rules_using(table.name)), is_child, is_cyclic)
 
     def apply(self, block: Block[Route], batch: Batch) -> int:
         """Returns about how many bytes the batch has gained."""
-        size, marker = 0, change_feeds.GapMarker(self.active, self.fed_rules) if self.fed_rules else None
+        size, marker = 0, change_feeds.GapMarker(self.active, self.jobs, self.fed_rules) if self.fed_rules else None
         for item in block.items:
             if isinstance(item, (Rows, PartialRows)):
-                self._map(item, batch)
+                for rows in in_cascade_order(item) if item.selection.is_own_descendant else (item,):
+                    self._map(rows, batch)
                 size += item.size if marker or item.selection.mapper.projection.logged else 0
             elif isinstance(item, Gap):
-                self.jobs.require(gap_repair(self.active.plan, item, self.jobs.active_rules()))
+                self._gap(item)
             elif isinstance(item, SchemaChange):
                 self._schema_changed(item)
             elif marker:
@@ -74,21 +88,65 @@ class Dispatcher:
         if isinstance(rows, Rows):
             route.count[0] += len(rows.changes)
             requests = route.mapper.map(rows.changes, batch, bool(checkpoint.rereads), cascades)
+            if route.is_child:
+                self.snapshots.note(route.mapper, rows.changes, rows.size)
         else:
             requests = route.mapper.map_partial(rows.images, rows.written, batch, cascades)
+            if route.is_child:
+                self.snapshots.forget()
+        if requests:
+            self._take(requests, rows, batch)
+
+    def _take(self, requests: Sequence[JobRequest], rows: Rows[Route] | PartialRows[Route], batch: Batch) -> None:
+        parents = [each for each in requests if isinstance(each, ParentChanged)]
+        if parents and not self._replay(parents, rows, batch):
+            for parent, child in itertools.product(parents, rows.selection.children):
+                child.parent_changed(parent.old, parent.new, batch)
+        climb(self.active.plan, self.jobs, {each for each in requests if isinstance(each, Doubt)})
         for request in requests:
-            if isinstance(request, ParentChanged):
-                for child in route.children:
-                    child.parent_changed(request.old, request.new)
-            elif isinstance(request, RowInPart):
+            if isinstance(request, RowInPart):
                 self.jobs.add_row_in_part(request)
-            else:
-                self.jobs.require(request)
+
+    def _replay(self, parents: list[ParentChanged], rows: Rows[Route] | PartialRows[Route], batch: Batch) -> bool:
+        """Map the rows that these parents' cascades changed, as if they had been logged. False if they aren't known."""
+        plan, name = self.active.plan, rows.selection.mapper.table.name
+        if plan.links_output:
+            return False
+        if not (changed := [(each.old, each.new) for each in parents if each.old is not None]):
+            return True
+        if isinstance(rows, PartialRows):
+            if any(new is None or rows.written.intersection(rows.selection.mapper.referenced) for _, new in changed):
+                self.snapshots.forget()
+            return False
+        if (found := self.snapshots.replayed(name, changed)) is None:
+            return False
+        for child, changes in found.items():
+            self.counters.cell(plan.rules_using(child))[0] += len(changes)
+            self.snapshots.mappers[child].map(changes, batch, bool(self.checkpoint.rereads), False)
+        return True
+
+    def _gap(self, gap: Gap) -> None:
+        plan = self.active.plan
+        if (doubts := gap_doubts(plan, gap)) is None:
+            self.jobs.require(Repair(self.jobs.active_rules(), CauseKind.GAP, gap.reason))
+        if doubts != []:
+            climb(plan, self.jobs, doubts or ())
+            self.snapshots.forget()
 
     def _schema_changed(self, change: SchemaChange) -> None:
-        plan = self.active.plan
-        note_ddl(plan, self.checkpoint, change)
-        for repair in schema_repairs(plan, change):
-            self.jobs.require(repair)
-        if outdates(plan, change):
+        before = self.active.plan
+        note_ddl(before, self.checkpoint, change)
+        if outdates(before, change):
             self.replan()
+            self.snapshots.forget()
+        self.schema.repair(before, self.active.plan, change)
+
+
+def in_cascade_order(rows: Rows[Route] | PartialRows[Route]) -> Iterator[Rows[Route] | PartialRows[Route]]:
+    """Of a table whose cascades reach its own rows. A later change may be of a row that a cascade has changed."""
+    if not (rows.hides_cascades and isinstance(rows, Rows)):
+        yield rows
+        return
+    for cascades, run in itertools.groupby(rows.changes, rows.selection.mapper.changes_parent):
+        for changes in ([change] for change in run) if cascades else [list(run)]:
+            yield Rows(rows.selection, changes, rows.size * len(changes) // len(rows.changes), True)

@@ -20,7 +20,6 @@ from binsync.engine.pipeline.flights import Flights
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.pipeline.replica_gate import Gate
 from binsync.engine.plan.active_plan import ActivePlan
-from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.engine.runtime.lease import HeldLease
 from binsync.engine.safeguards.harms import mass_deletes
@@ -85,6 +84,7 @@ class Loop:
             raise
         finally:
             stream.close()
+            self.dispatcher.snapshots.close()
             self.flights.close()
 
     def _begin(self) -> None:
@@ -106,6 +106,7 @@ class Loop:
         self.activity.lead()
         self.began_at = time.monotonic()
         self.scheduler.step_cache_jobs()
+        self._note_progress()
 
     def _may_hide_jobs(self) -> bool:
         """Some things become jobs only when their batch is sent, or when the stream has reached them."""
@@ -130,8 +131,19 @@ class Loop:
         if self.restores.step(stream.passed):
             outbox.note_change()
             stream.forget()  # A restored table's first logged row is noted as its route is made.
+        if self.jobs.lapses:
+            change_feeds.mark_lapses(self.jobs.lapses, outbox.batch)
         self._send()
+        self._note_progress()
         return self.scheduler.step(stream.passed) or stream.has_more or bool(outbox.batch)
+
+    def _note_progress(self) -> None:
+        stream, plan, schema = self.stream, self.active.plan, self.dispatcher.schema
+        if schema.settled is not plan and stream.passed.covers(plan.read_until):
+            schema.settle(plan)
+            self.outbox.note_change()
+        if plan.graph.keys or self.dispatcher.snapshots.children:
+            self.dispatcher.snapshots.step(stream.passed, stream.has_more, self.outbox.await_visible)
 
     def _send(self) -> None:
         outbox, has_more, writer = self.outbox, self.stream.has_more, self.sink.writer
@@ -160,7 +172,7 @@ class Loop:
             raise Outage(damage)
         self.activity.attend(self.sink.state, now - self.began_at, bool(self.flights.flying))
         evicted, self.evicts = self.evicts, self._may_lose_data()
-        if evicted != self.evicts or (self.active.plan.paused and now - self.planned_at > self.review_rest):
+        if evicted != self.evicts or (self.active.plan.has_pauses() and now - self.planned_at > self.review_rest):
             self._review_holds()
         self._take_requests()
 
@@ -204,7 +216,9 @@ class Loop:
     def _adopt(self, plan: Plan) -> None:
         self.planned_at, self.sink_is_current = time.monotonic(), False
         change_feeds.mark_absence(plan, self.checkpoint, self.outbox.batch)
-        adopt_rules(self.jobs, rule_states(plan))
+        is_renamed = bool(plan.edited(self.checkpoint)) and not self.checkpoint.rules.keys() <= plan.bindings.keys()
+        adopt_rules(self.jobs, plan, has_letters=is_renamed and self.sink.state.letter_count() > 0)
+        change_feeds.mark_lapses(self.jobs.lapses, self.outbox.batch)
         if self.gate:
             self.gate.adopt(plan, self.checkpoint)
         self.active.use(plan)

@@ -61,6 +61,7 @@ class Outbox:
         self.window.yield_to(self.batch)
         self.flights.await_room()
         due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
+        due.update(job.rule for job in checkpoint.comparisons if not job.started_at)
         commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved)
         batch, self.batch, self.size, self.is_unsaved = self.batch, Batch(), 0, False
         if at_once and not self.flights.flying:

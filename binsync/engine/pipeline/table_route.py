@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from binsync.engine.jobs.cascade_doubts import CascadeDoubts
 from binsync.engine.jobs.cascade_planning import CascadePlanner
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Unfit
@@ -18,8 +19,10 @@ class Route:
     """The Selection that a lane gives its source."""
 
     mapper: TableMapper
-    children: Sequence[CascadePlanner]
+    children: Sequence[CascadePlanner | CascadeDoubts]
     count: list[int]  # Of its changed rows, for the metrics.
+    is_child: bool  # Cascades reach it,
+    is_own_descendant: bool  # perhaps from its own rows.
 
     @property
     def columns(self) -> Sequence[str]:
@@ -47,7 +50,9 @@ def mapper_for(plan: Plan, table: Table, stamp: Stamp) -> TableMapper:
     watched = [column for watch, stamped in watches.items() for column in (*watch.columns(), *stamped)]
     if any(form(table.column(column)) != form(plan.tables[name].column(column)) for column in watched):
         raise Unfit(f"{name} had other columns")
-    projection = Projection(table, bindings, stamp, links, [*referenced, *watched], plan.conflicts.writers)
+    above = () if plan.links_output else plan.graph.above(name)  # These are replayed.
+    referring = [table.column(column).name for key in above for column in (*key.columns, *table.key)]
+    projection = Projection(table, bindings, stamp, links, [*referenced, *watched, *referring], plan.conflicts.writers)
     filters = any(binding.where and binding.documents for binding in bindings)
     return TableMapper(projection, watches, referenced, filters, plan.dialect)
 

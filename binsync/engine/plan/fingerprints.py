@@ -6,8 +6,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from binsync.config.lanes import history_of, lane_rules
-from binsync.config.model import Config, has_documents
+from binsync.config.model import Config, Rule, has_documents
+from binsync.config.sections import InvalidatingOutput, Role
+from binsync.config.tables import TablePattern
 from binsync.errors import Unfit
+from binsync.mapping import reduction
+from binsync.mapping.templates import Template
 from binsync.mapping.transform import load_transform
 from binsync.model.digests import digest
 from binsync.model.lane_id import LaneId
@@ -26,12 +30,18 @@ def definitions(config: Config, lane: LaneId) -> dict[str, str]:
     database, found = history_of(config, lane).addresses[0].database, {}
     for name, rule in lane_rules(config, lane).items():
         outputs = [stated(output) for output in rule.to if output.sink == lane.name]
-        written = {key: value for key, value in stated(rule).items() if key not in ("to", "table")}
-        with contextlib.suppress(Unfit):  # Binding the rule reports it.
-            if rule.transform and has_documents(rule, lane.name):
-                written["transform"] = rule.transform, load_transform(rule.transform, config.folder).digest
+        written = shaping(config, lane, rule)
         found[name] = digest(str(rule.tables(database)), written, outputs)
     return found
+
+
+def shaping(config: Config, lane: LaneId, rule: Rule) -> dict[str, object]:
+    """All of a rule but its table and its outputs."""
+    written = {key: value for key, value in stated(rule).items() if key not in ("to", "table")}
+    with contextlib.suppress(Unfit):  # Binding the rule reports it.
+        if rule.transform and has_documents(rule, lane.name):
+            written["transform"] = rule.transform, load_transform(rule.transform, config.folder).digest
+    return written
 
 
 def stated(value: object) -> Any:
@@ -43,3 +53,17 @@ def stated(value: object) -> Any:
     given = {key for key, field in type(value).model_fields.items() if getattr(value, key) != field.default}
     keys = [*(key for key in KEY_ORDER if key in given), *sorted(given.difference(KEY_ORDER))]
     return {key: stated(getattr(value, key)) for key in keys}
+
+
+def data_digest(config: Config, lane: LaneId, rule: Rule) -> str:
+    """Of what decides a rule's entries. Its `exclude` only takes tables away, or brings some."""
+    outputs = [stated(each) for each in rule.to if each.sink == lane.name and each.role is not Role.INVALIDATION]
+    written = shaping(config, lane, rule.model_copy(update={"exclude": []}))
+    return digest(str(rule.tables(history_of(config, lane).addresses[0].database)), written, outputs)
+
+
+def invalidation_digest(pattern: TablePattern, rule: Rule, output: InvalidatingOutput, template: str) -> str:
+    """Of what decides which changes reach the template's keys. `start` and `again_after` don't."""
+    fields = reduction.fields_named(rule, Template.parse(template).names)
+    deciding = rule.where, stated(rule.include), fields, sorted(output.when_changed or ())
+    return digest(str(pattern), type(output).__name__, template, *deciding)

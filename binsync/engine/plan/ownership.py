@@ -1,16 +1,19 @@
 """What a plan's rules own in the sink, and what the checkpoint records of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 
+from binsync.engine.plan.fingerprints import data_digest, invalidation_digest
 from binsync.engine.plan.plan import Plan
-from binsync.mapping.binding import Binding, field_names
+from binsync.mapping.binding import Binding, BoundTemplate, Invalidation, field_names
 from binsync.mapping.joins.watches import Watch, watches_of
 from binsync.mapping.shards import ANY_SHARD, Sharding
-from binsync.model.checkpoint import RuleState
+from binsync.model.checkpoint import RuleState, TablePause
 from binsync.model.digests import digest
 from binsync.sinks.protocol import OwnedKeys
+
+SHAPE_DIGITS = 8  # There may be thousands of tables, and the checkpoint is written with every batch.
 
 
 def owned_keys(plan: Plan, rule: str) -> OwnedKeys:
@@ -57,12 +60,35 @@ def rule_states(plan: Plan) -> dict[str, RuleState]:
         )
         if pattern := plan.patterns.get(rule):
             state.database, state.table = "*".join(pattern.database), "*".join(pattern.table)
+        if rule in plan.rules:
+            state.data = data_digest(plan.config, plan.lane, plan.rules[rule])
         if bindings := plan.bindings.get(rule):
-            owned = owned_keys(plan, rule)
-            state.shape, state.naming = digest(sorted({shape(plan, each) for each in bindings})), naming(plan, rule)
+            owned, shapes = owned_keys(plan, rule), {str(each.table.name): shape(plan, each) for each in bindings}
+            state.shape, state.naming = digest(sorted({*shapes.values()})), naming(plan, rule)
+            state.invalidations = sorted({each for each, _, _ in cached_templates(plan, rule, bindings[:1])})
+            if rule in plan.wild:
+                note_tables(plan, rule, shapes, state)
             state.mirrored, state.cached = list(owned.mirrored), list(owned.cached)
             state.kept = held_by_shards(plan, rule) or [*owned.counters, *owned.streams]
     return states
+
+
+def note_tables(plan: Plan, rule: str, shapes: Mapping[str, str], state: RuleState) -> None:
+    state.skipped = {str(name): problem.cause for name, problem in plan.skipped[rule].items()}
+    state.paused_tables = {
+        str(name): TablePause(reason=str(problem), invalidates=str(name) in shapes)
+        for name, problem in plan.paused_tables[rule].items()
+    }
+    state.tables = {name: each[:SHAPE_DIGITS] for name, each in shapes.items()} | dict.fromkeys(state.paused_tables, "")
+
+
+def cached_templates(
+    plan: Plan, rule: str, bindings: Sequence[Binding]
+) -> Iterator[tuple[str, Invalidation, BoundTemplate]]:
+    """Each with the digest by which an edit is known to have left it alone."""
+    for output in (each for binding in bindings for each in binding.invalidations):
+        for key in output.keys:
+            yield invalidation_digest(plan.patterns[rule], plan.rules[rule], output.config, key.source), output, key
 
 
 def naming(plan: Plan, rule: str) -> str:

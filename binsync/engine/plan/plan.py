@@ -60,7 +60,10 @@ class Plan:
                 self.naming[self.fold(pattern.exact)].append(rule)
         self.tables: dict[TableName, Table] = {}
         self.bindings: dict[str, list[Binding]] = {}  # Of the rules that fit, whole or reduced.
-        self.reduced: dict[str, Rule] = {}
+        self.reduced: dict[tuple[str, TableName], Rule] = {}
+        # Tables of a pattern that don't fit while others do: those that have never fitted, and those that once did.
+        self.skipped: defaultdict[str, dict[TableName, Problem]] = defaultdict(dict)
+        self.paused_tables: defaultdict[str, dict[TableName, Problem]] = defaultdict(dict)
         self.misfits: dict[str, Problem] = {}  # Of the rules that don't fit whole, though this lane may not mind.
         self.paused: dict[str, Problem] = {}  # Of those that can't serve all their outputs in this lane.
         self.denied: set[str] = set()  # The misfits that are the server's fault, not the config's.
@@ -68,13 +71,14 @@ class Plan:
         self.kind = sink_kind(config, lane.sink)
         self.links_output = self.kind.links_output(config.name, lane)
         self.included: defaultdict[TableName, set[str]] = defaultdict(set)  # Folded; paused rules' too.
-        self._bind_rules()
+        self._bind_rules(checkpoint)
         self.graph = CascadeGraph(self._with_ancestors(), self._sees)
         if self.links_output:
             self._link_tables()
         self.targets = self._define_targets()
         self.conflicts = KeyConflicts(each for rule in self.rules for each in self.bindings.get(rule, ()))
         self.lookups: dict[Lookup, Watch] = {watch.lookup: watch for watch in self._watches()}
+        self.read_until = source.now()  # Covers all DDL that these tables show.
 
     def renewed(self, checkpoint: Checkpoint | None, holds: Mapping[str, Hold]) -> "Plan":
         """From the catalog as it is now."""
@@ -84,6 +88,9 @@ class Plan:
         """The rules that haven't run as they are now written."""
         stored = {name: rule.definition for name, rule in checkpoint.rules.items()} if checkpoint else {}
         return {name for name, definition in self.definitions.items() if stored.get(name) != definition}
+
+    def has_pauses(self) -> bool:
+        return bool(self.paused) or any(self.paused_tables.values())
 
     def fold(self, name: TableName) -> TableName:
         return TableName(name.database.lower(), name.table.lower()) if self.catalog.ignores_case else name
@@ -133,7 +140,7 @@ class Plan:
         """To the table as it is today, or as it was when an event was logged."""
         if self.links_output and rule not in self.rules:
             return linking.link_binding(table, self.links_output, self.dialect)
-        written, is_pattern = self.reduced.get(rule) or self.rules[rule], not self.patterns[rule].exact
+        written, is_pattern = self.reduced.get((rule, table.name)) or self.rules[rule], not self.patterns[rule].exact
         binder = self.kind.binder(rule, written, table, is_pattern, self.dialect, sharding or self.sharding)
         load = partial(self._include, rule, table.name.database)
         find_links = self.catalog.link_tables
@@ -147,44 +154,88 @@ class Plan:
             require_computable(table, column, self.dialect)
         return binding
 
+    def stand_in(self, rule: str, name: TableName) -> Binding:
+        """For a pattern's table that is gone or doesn't fit: the templates that it has if it is like the others."""
+        model = self.bindings[rule][0].table
+        written = (self.reduced.get((rule, model.name)) or self.rules[rule]).model_copy(update={"include": {}})
+        binder = self.kind.binder(rule, written, replace(model, name=name), True, self.dialect, self.sharding)
+        return binder.bind(self.lane.name, partial(self._include, rule, name.database), self.config.folder)
+
     def as_logged(self, logged: Table) -> Table:
         """A table map lacks the unique keys, and an id mustn't depend on which key was primary at the time."""
         today = self.tables[self.spelling(logged.name)]
         key = tuple(logged.column(name).name for name in today.key)
         return replace(logged, name=today.name, key=key, unique_keys=today.unique_keys, foreign_keys=today.foreign_keys)
 
-    def _bind_rules(self) -> None:
+    def _bind_rules(self, checkpoint: Checkpoint | None) -> None:
         names = self.catalog.names() if self.wild else []
         for rule, pattern in self.patterns.items():
             exact, ignore_case = pattern.exact, self.catalog.ignores_case
             candidates = [exact] if exact else [name for name in names if pattern.matches(name, ignore_case)]
-            if refusals := [problem for name in candidates for problem in self.catalog.problems(name)]:
-                self.misfits[rule] = self.paused[rule] = refusals[0]
-                self.denied.add(rule)
-                continue
-            tables = []
-            try:
-                tables = list(filter(None, map(self._load, candidates)))
-                if not tables:
-                    raise Misfit(self._no_table(rule), ("table",))
-                self.bindings[rule] = [self.bind(rule, table) for table in tables]
-                self._settle_spelling(rule)
-            except Unfit as error:
-                self._refuse(rule, error, *(error.path if isinstance(error, Misfit) else ()))
-                if self._reduce(rule, tables, reduction.without_documents):
-                    del self.paused[rule]
+            if not self._bind_some(rule, candidates, checkpoint):
+                self._bind_all(rule, candidates)
             if rule in self.holds and rule not in self.paused:
-                self.paused[rule] = self.holds[rule].problem
-                del self.bindings[rule]
-            if rule in self.paused:
-                self._reduce(rule, tables, reduction.only_invalidating)
+                self._hold_back(rule)
 
-    def _reduce(self, rule: str, tables: list[Table], reduce: Callable[[Rule, str], Rule | None]) -> bool:
-        if tables and (reduced := reduce(self.rules[rule], self.lane.name)):
-            self.reduced[rule] = reduced
+    def _bind_some(self, rule: str, names: list[TableName], checkpoint: Checkpoint | None) -> bool:
+        """A pattern goes on without the tables that don't fit. False if none does, or if an edit is to blame."""
+        if self.patterns[rule].exact:
+            return False
+        fitting, unfit = list[Binding](), dict[TableName, Problem]()
+        for name in names:
+            try:
+                if refusals := self.catalog.problems(name):
+                    unfit[name] = refusals[0]
+                elif table := self._load(name):
+                    fitting.append(self.bind(rule, table))
+            except Unfit as error:
+                path = error.path if isinstance(error, Misfit) else ()
+                unfit[name] = Problem(self.config.where("rules", rule, *path), str(error))
+        followed = [name for name in unfit if checkpoint and has_fitted(checkpoint, rule, name)]
+        if not fitting or (followed and rule in self.edited(checkpoint)):
+            return False
+        self.bindings[rule] = fitting
+        self._settle_spelling(rule)
+        self.skipped[rule] = {name: problem for name, problem in unfit.items() if name not in followed}
+        for name in followed:
+            tables = [self.tables[name]] if name in self.tables else []
+            if not (reduced := self._reduced(rule, tables, reduction.without_documents)):
+                self.paused_tables[rule][name] = unfit[name]
+            fitting += reduced or self._reduced(rule, tables, reduction.only_invalidating)
+        return True
+
+    def _bind_all(self, rule: str, names: list[TableName]) -> None:
+        if refusals := [problem for name in names for problem in self.catalog.problems(name)]:
+            self.misfits[rule] = self.paused[rule] = refusals[0]
+            self.denied.add(rule)
+            return
+        tables = []
+        try:
+            tables = list(filter(None, map(self._load, names)))
+            if not tables:
+                raise Misfit(self._no_table(rule), ("table",))
+            self.bindings[rule] = [self.bind(rule, table) for table in tables]
+            self._settle_spelling(rule)
+        except Unfit as error:
+            self._refuse(rule, error, *(error.path if isinstance(error, Misfit) else ()))
+            if reduced := self._reduced(rule, tables, reduction.without_documents):
+                self.bindings[rule] = reduced
+                del self.paused[rule]
+        if rule in self.paused and (reduced := self._reduced(rule, tables, reduction.only_invalidating)):
+            self.bindings[rule] = reduced
+
+    def _hold_back(self, rule: str) -> None:
+        self.paused[rule], tables = self.holds[rule].problem, [each.table for each in self.bindings.pop(rule)]
+        if reduced := self._reduced(rule, tables, reduction.only_invalidating):
+            self.bindings[rule] = reduced
+
+    def _reduced(self, rule: str, tables: list[Table], reduce: Callable[[Rule, str], Rule | None]) -> list[Binding]:
+        """None at all unless each table fits what is left of the rule."""
+        if reduced := reduce(self.rules[rule], self.lane.name):
+            self.reduced |= {(rule, table.name): reduced for table in tables}
             with contextlib.suppress(Unfit):
-                self.bindings[rule] = [self.bind(rule, table) for table in tables]
-        return rule in self.bindings
+                return [self.bind(rule, table) for table in tables]
+        return []
 
     def _settle_spelling(self, rule: str) -> None:
         """Stored documents keep their fields' names. Where the rule spells those alike, it decides from now on."""
@@ -269,3 +320,11 @@ class Plan:
                 return {target: self.kind.definition(target, bindings) for target in targets}
             except Misfit as error:
                 self._refuse(str(error.path[0]), error, *error.path[1:])
+
+
+def has_fitted(checkpoint: Checkpoint, rule: str, name: TableName) -> bool:
+    """A rule that was stored without its tables had all that there were."""
+    stored = checkpoint.rules.get(rule)
+    if not stored or not stored.definition:
+        return False
+    return str(name) in (stored.tables or (checkpoint.created if stored.shape else ()))

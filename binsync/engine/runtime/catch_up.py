@@ -95,6 +95,8 @@ class Goal:
 
 def paused_rules(checkpoint: Checkpoint) -> BinsyncError | None:
     lines = [f"rule `{name}` is paused: {rule.paused}" for name, rule in checkpoint.rules.items() if rule.paused]
+    for name, rule in checkpoint.rules.items():
+        lines += (f"rule `{name}` is paused for {table}: {it.reason}" for table, it in rule.paused_tables.items())
     lines += refused_switches(checkpoint)
     return BinsyncError("\n".join(lines)) if lines else None
 
@@ -119,6 +121,8 @@ def describe_jobs(checkpoint: Checkpoint) -> str:
         cause = next(iter(job.causes.values())).reason
         doing = f"{job.copied:,} of about {job.estimate:,} rows copied" if job.tables else "sweeping"
         return f"it is reconciling {', '.join(job.causes)} ({cause}): {doing}"
+    for repair in checkpoint.scoped_repairs():
+        return f"it is repairing {repair.rule} ({repair.reason})"
     if checkpoint.fanouts:
         return f"it is rebuilding the many documents of {checkpoint.fanouts[0].rule} that share a changed row"
     if checkpoint.repairs():

@@ -41,6 +41,7 @@ def resumed(known: Checkpoint, server: str, now: Offset, lapse: Break | None) ->
     checkpoint, skips = known.model_copy(deep=True), bool(lapse and lapse.skips)
     if skips:
         checkpoint.position, checkpoint.file, checkpoint.read_at = Position(gtids=now.encode()), None, ""
+        checkpoint.column_types, checkpoint.online_copies = "", {}
     # Part of a transaction is read again on another server, so a stream may have it twice.
     checkpoint.skipped |= skips or (server != checkpoint.server and bool(checkpoint.position.partial))
     if server != checkpoint.server:

@@ -135,7 +135,7 @@ def rule_losses(
 
 
 def parts(plan: Plan, rule: str, once_mirrored: Sequence[str]) -> dict[int | None, OwnedKeys]:
-    bindings = plan.bindings[rule]
+    bindings = [each for each in plan.bindings[rule] if each.documents] or plan.bindings[rule]
     found: dict[int | None, OwnedKeys] = {
         place: owned_by(plan, [replace(each, documents=[each.documents[place]]) for each in bindings])
         for place in range(len(bindings[0].documents))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import orjson
 
 from binsync.model.batch import STAMP, Address
+from binsync.model.schema import TableName
 from binsync.sinks.contents import MISSING, Contents, Mismatch, Page, document_mismatch
 from binsync.sinks.opensearch.client import ERROR_STATUSES, PAGE, Json, SearchError
 from binsync.sinks.opensearch.documents import address_json, address_of, stamp_start
@@ -55,6 +56,18 @@ class SearchContents(Contents):
             if source and not same_but_for_times(body, source) and (mismatch := document_mismatch(body, source)):
                 found[address] = mismatch
         return found
+
+    def differing(self, target: str, expected: Mapping[Address, bytes]) -> Collection[Address]:
+        sources = {} if target in self.sourceless else self._get(target, list(expected), with_source=True)
+        return [at for at, body in expected.items() if not same_but_for_times(body, sources.get(at, b""))]
+
+    def entries_of(self, rule: str, tables: Collection[TableName]) -> Iterator[Page]:
+        """A stamp's table can't be searched for, so all of the rule's stamps are read."""
+        query, field = {"term": {f"{STAMP}.owner": f"{self.deployment}/{rule}"}}, f"{STAMP}.table"
+        for name, index, _ in self._searches(rule):
+            for hits in self.client.scroll(index, {"query": query, "size": 2 * PAGE, "_source": [field]}):
+                found = ((hit, hit.get("_source", {}).get(STAMP, {}).get("table")) for hit in hits)
+                yield rule, name, [address_of(hit) for hit, table in found if not table or TableName(*table) in tables]
 
     def read(self, target: str, address: Address) -> bytes | None:
         return self._get(target, [address], with_source=True).get(address)

@@ -42,11 +42,11 @@ class Indices:
     def redefine(self, name: str, state: IndexState, definition: Json, request: str = "") -> IndexState:
         """Bring the newest index up to the definition, or start building one that meets it."""
         if request == "rollback" and state.previous and self.behind(state.previous):
-            self._extend(name, state.previous, definition)  # If it can't be, its own mapping is what was asked for.
+            self.extend(name, state.previous, definition)  # If it can't be, its own mapping is what was asked for.
             state = state.model_copy(update={"building": state.previous})
             return self._start_building(name, state)
         is_fresh = bool(state.building) or not request
-        if is_fresh and self._extend(name, state.building or state.live, definition):
+        if is_fresh and self.extend(name, state.building or state.live, definition):
             return state
         building = self._create(name, definition)
         return self._start_building(name, IndexState(live=state.live, building=building, previous=state.previous))
@@ -152,7 +152,7 @@ class Indices:
             raise ConfigError([Problem(self.client.name, *bad_definition(name, error.reason))]) from None
         return index
 
-    def _extend(self, name: str, index: str, wanted: Json) -> bool:
+    def extend(self, name: str, index: str, wanted: Json) -> bool:
         if not self.naming.is_own(name, index):
             wanted = with_plain_numbers(wanted)
         (entry,) = self.client.call("GET", index, "_mapping").values()

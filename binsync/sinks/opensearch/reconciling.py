@@ -62,7 +62,7 @@ class Sweep:
             highest = self._delete(name, index, hits, job.epoch)  # Our copy has yielded to these, too.
             return Step(bool(highest), strangers.place(), repeat=bool(highest), clock=highest)
         built = {n: d for rule in job.causes for n, d in owned[rule].targets.items() if self.current[n].building}
-        paused = [f"{self.deployment}/{name}" for name, rule in checkpoint.rules.items() if rule.paused]
+        paused = [f"{self.deployment}/{name}" for name, rule in checkpoint.rules.items() if rule.keeps_data]
         return Step(self._switch(built, old, job.epoch, paused), strangers.place())
 
     def _delete(self, name: str, index: str, hits: Iterable[Json], epoch: int) -> int:

@@ -222,6 +222,10 @@ class OpenSearch(Writer, KeepsState, Inspects, Sweeps, ReadsBack, Searches, Rein
                 )
         return found
 
+    def extend(self, owned: OwnedByRule) -> bool:
+        states = ((name, self.current[name], definition) for name, definition in definitions_in(owned).items())
+        return all(not state.building and self.indices.extend(name, state.live, each) for name, state, each in states)
+
     def can_roll_back(self, checkpoint: Checkpoint, target: str) -> bool:
         state = checkpoint.indices.get(target)
         return bool(state and state.previous and self.indices.behind(state.previous))

@@ -97,7 +97,7 @@ class RedisBinder(Binder):
         values = tuple(map(self.value, template.names))
         first, *rest = (".*".join(re.escape(unquote(part)) for part in text.split("*")) for text in template.texts)
         pattern = first + "".join(form_of(value.result) + text for value, text in zip(values, rest, strict=True))
-        return BoundTemplate(template.texts, values, pattern, wild=True)
+        return BoundTemplate(template.texts, values, pattern, wild=True, source=source)
 
     def _add_documents(self, number: int, output: StringOutput | HashOutput, kind: FormKind, source: str) -> None:
         with located("to", number, kind):

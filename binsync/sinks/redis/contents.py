@@ -5,7 +5,7 @@ import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from binsync.model.batch import KEYSPACE, Address
-from binsync.model.forms import DOCUMENT, MEMBER_PREFIXES, decoded, encoded
+from binsync.model.forms import DOCUMENT, MEMBER_PREFIXES, decoded, encoded, unpack
 from binsync.sinks.contents import MISSING, Contents, Mismatch, Page, document_mismatch
 from binsync.sinks.protocol import OwnedByRule
 from binsync.sinks.redis import keyspace, structures
@@ -40,6 +40,13 @@ class RedisContents(Contents):
             elif mismatch := document_mismatch(expected[key], value):
                 found[key] = mismatch
         return found
+
+    def differing(self, target: str, expected: Mapping[Address, bytes]) -> Collection[Address]:
+        """To `compare`, a key with a `ttl` may be missing."""
+        expiring = [
+            key for key, body in expected.items() if body < DOCUMENT and (form := unpack(body)[0]) and form.amount
+        ]
+        return {*self.compare(target, expected), *set(expiring).difference(self.present(target, expiring))}
 
     def read(self, target: str, address: Address) -> bytes | None:
         return structures.shown(address, *next(structures.read(self.client, [address])))

@@ -2,11 +2,11 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from binsync.model.batch import Address, Batch
-from binsync.model.checkpoint import Checkpoint, Purge, Reconcile
+from binsync.model.checkpoint import Checkpoint, KeySweep, Purge, Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.sinks.capabilities import CachesKeys, CauseAndFix, Inspects, KeepsState, KeyKind, ReadsBack, Step, Sweeps
 from binsync.sinks.contents import Contents
@@ -176,6 +176,12 @@ class Redis(Writer, KeepsState, Inspects, Sweeps, ReadsBack, CachesKeys):
 
     def purge(self, job: Purge, checkpoint: Checkpoint) -> Step:
         return self.sweeper.purge(job, checkpoint)
+
+    def list_keys(self, place: str, patterns: Sequence[str]) -> tuple[Step, list[str]]:
+        return self.sweeper.list_keys(place, patterns)
+
+    def sweep_keys(self, job: KeySweep, kept: Callable[[list[str]], set[str]], checkpoint: Checkpoint) -> Step:
+        return self.sweeper.sweep_keys(job, kept, checkpoint)
 
     def prepare(self, job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint) -> Step:
         return self.sweeper.prepare(job, owned, checkpoint)

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from binsync.model import wildcards
-from binsync.model.checkpoint import Checkpoint, Purge, Reconcile
-from binsync.model.forms import Form
+from binsync.model.checkpoint import Checkpoint, KeySweep, Purge, Reconcile
+from binsync.model.forms import Form, decoded
 from binsync.sinks.capabilities import Step
 from binsync.sinks.protocol import OwnedByRule
 from binsync.sinks.redis import keyspace
@@ -85,6 +85,23 @@ class Sweeper:
             return Step(False, scan, sharing=sharing)
         return Step(place is None, place or scan, sharing=sharing)
 
+    def list_keys(self, place: str, patterns: Sequence[str]) -> tuple[Step, list[str]]:
+        place = place if self.walk.knows(place) else self.walk.start()
+        _, keys, following = self.walk.page(place, keyspace.glob_for(patterns))
+        return Step(following is None, following), [decoded(key) for key in filter(keyspace.matcher(patterns), keys)]
+
+    def sweep_keys(self, job: KeySweep, kept: Callable[[list[str]], set[str]], checkpoint: Checkpoint) -> Step:
+        if self.walk.is_resting():
+            return Step(False)
+        patterns, place = [*job.wiped, *job.pruned], job.scan if self.walk.knows(job.scan) else self.walk.start()
+        primary, keys, following = self.walk.page(place, keyspace.glob_for(patterns))
+        is_wiped, is_pruned = keyspace.matcher(job.wiped), keyspace.matcher(job.pruned)
+        spared = kept([decoded(key) for key in keys if is_pruned(key) and not is_wiped(key)])
+        keys = [key for key in keys if decoded(key) not in spared] if spared else keys
+        cached = [pattern for pattern in patterns if pattern not in job.counters]
+        deleted = self._invalidate(primary, keys, cached, {job.rule: job.counters}, checkpoint)
+        return Step(following is None, following, deleted=deleted)
+
     def sweep(self, job: Reconcile, owned: OwnedByRule) -> Step:
         swept = {primary.sweep() for primary in self.primaries}
         repeat = EVICTED in swept and any(owned[rule].mirrored for rule in job.causes)
@@ -97,7 +114,7 @@ class Sweeper:
         cached: list[str],
         counters: dict[str, list[str]],
         checkpoint: Checkpoint,
-    ) -> None:
+    ) -> int:
         is_data = keyspace.matcher(checkpoint.data_patterns())
         stale = [key for key in filter(keyspace.matcher(cached), keys) if not is_data(key)]
         is_mirrored = keyspace.matcher(
@@ -110,16 +127,17 @@ class Sweeper:
         if count := len(stale) + sum(map(len, bumps.values())):
             primary.apply(Operations(checkpoint.clock, stale=stale, formed=bumps))  # type: ignore[arg-type]
         self.walk.rest(count)
+        return count
 
 
 def settle_owners(keys: list[bytes], job: Reconcile, checkpoint: Checkpoint) -> tuple[list[bytes], list[str]]:
     """The suspects among the keys; and the other rules that may have written some, and so must be copied too."""
     sharing = []
     for name, rule in checkpoint.rules.items():
-        is_copied = name in job.causes and not rule.paused
+        is_copied = name in job.causes and not rule.keeps_data
         if is_copied or not rule.mirrored or not any(map(theirs := keyspace.matcher(rule.mirrored), keys)):
             continue
-        if rule.paused:  # It keeps its data.
+        if rule.keeps_data:
             keys = [key for key in keys if not theirs(key)]
         else:
             sharing.append(name)

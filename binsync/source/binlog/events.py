@@ -65,7 +65,7 @@ DECODING_ERRORS = (struct.error, LookupError, ValueError, OverflowError, zlib.er
 
 MARIADB_STANDALONE, MARIADB_PREPARED_XA = 1, 64
 TABLE_ID_AND_FLAGS = 8  # Of a table map's body. These change while the layout doesn't.
-ROWS_FLAGS_AT, SQL_FOREIGN_KEYS = 25, 1 << 4
+ROWS_FLAGS_AT, NO_FOREIGN_KEY_CHECKS, SQL_FOREIGN_KEYS = 25, 1 << 1, 1 << 4
 ANSI_QUOTES, NO_BACKSLASH_ESCAPES = 1 << 2, 1 << 20
 XID_TEXT = re.compile(rb"X'([0-9a-f]*)',\s*X'([0-9a-f]*)',\s*(-?\d+)", re.IGNORECASE)
 
@@ -281,6 +281,6 @@ def inflate(data: bytes) -> bytes:
     return plain
 
 
-def logs_cascades(rows_event: bytes, mariadb: bool) -> bool:
-    """From 9.6, MySQL logs the rows that a foreign key changes; but not for events from an older primary."""
-    return not mariadb and bool(rows_event[ROWS_FLAGS_AT] & SQL_FOREIGN_KEYS)
+def hides_cascades(rows_event: bytes, mariadb: bool) -> bool:
+    """Without foreign_key_checks there are none. From 9.6 MySQL logs them; but not for events from an older primary."""
+    return not rows_event[ROWS_FLAGS_AT] & (NO_FOREIGN_KEY_CHECKS | (0 if mariadb else SQL_FOREIGN_KEYS))

@@ -21,6 +21,10 @@ LAYOUTS_KEPT = 5000
 first, second = itemgetter(0), itemgetter(1)
 
 
+class MixedEvents(Exception):
+    """Some set off cascades that are hidden, and others don't."""
+
+
 class LogFacts(Protocol):
     """What the events don't say of the server that wrote them."""
 
@@ -67,7 +71,7 @@ class Interpreter(Generic[Selected]):
                 row_events = list(map(second, group))
                 try:
                     yield self._rows(decoder, row_events)
-                except rows.PartialImage:
+                except (rows.PartialImage, MixedEvents):
                     yield from (self._rows_in_any_form(decoder, event) for event in row_events)
             elif decoder:
                 yield decoder
@@ -88,7 +92,9 @@ class Interpreter(Generic[Selected]):
 
     def _hides_cascades(self, row_events: Sequence[bytes]) -> bool:
         mariadb = self.facts.mariadb
-        return not all(events.logs_cascades(event, mariadb) for event in row_events)
+        if len(found := {events.hides_cascades(event, mariadb) for event in row_events}) > 1:
+            raise MixedEvents
+        return found.pop()
 
     def _decoder(self, table_map: bytes) -> TableDecoder[Selected] | Gap | None:
         if len(self.decoders) >= LAYOUTS_KEPT:

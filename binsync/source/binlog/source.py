@@ -14,6 +14,7 @@ from binsync.source.binlog.stream import BinlogStream
 from binsync.source.changes import Selected, Subscriber
 from binsync.source.protocol import Head, ReplicaDown, Verdict
 from binsync.source.server import failover
+from binsync.source.server.consistent_snapshot import MysqlSnapshot, logs_cascades
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.preflight import server_problems
 from binsync.source.server.replica import MysqlReplica, is_down, is_stranger
@@ -120,6 +121,9 @@ class BinlogConnection:
         self, start: Position, subscriber: Subscriber[Selected], peek: Callable[[TableTimes], None] | None = None
     ) -> BinlogStream[Selected]:
         return BinlogStream(self.server, start, Interpreter(self, subscriber), self.addresses, peek)
+
+    def snapshot(self) -> MysqlSnapshot | None:
+        return None if logs_cascades(self.server.session) else MysqlSnapshot(self.address, self.id)
 
     def replica(self, address: MysqlAddress) -> MysqlReplica:
         return MysqlReplica(address, self.server)

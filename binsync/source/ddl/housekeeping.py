@@ -1,4 +1,4 @@
-"""Amazon RDS's own writes, such as its heartbeat: they go to `mysql.rds_*`, and are logged as statements.
+"""Writes that tools log as statements: Amazon RDS's to `mysql.rds_*`, and pt-table-checksum's to `percona.checksums`.
 
 A statement in general may change any table, through a trigger, a view or a stored function. These tables have no
 triggers, so a statement that writes only to them, and calls only built-in functions, changes nothing else.
@@ -23,33 +23,37 @@ FUNCTIONS = """
     FROM_UNIXTIME GREATEST HEX IF IFNULL ISNULL LAST_INSERT_ID LEAST LEFT LENGTH LOCALTIME LOCALTIMESTAMP LOWER MAX MD5
     MIN MOD NAME_CONST NOW NULLIF RAND REPEAT REPLACE RIGHT ROUND ROW SESSION_USER SUBSTR SUBSTRING SUBSTRING_INDEX SUM
     SYSDATE SYSTEM_USER TIME TIMESTAMP TIMESTAMPADD TIMESTAMPDIFF TRIM TRUNCATE UNHEX UNIX_TIMESTAMP UPPER USER UTC_DATE
-    UTC_TIME UTC_TIMESTAMP UUID VALUE VERSION"""
+    UTC_TIME UTC_TIMESTAMP UUID VALUE VERSION
+    BINARY BIT_XOR CONV CRC32 FORMAT LPAD SHA1 SHA2"""
 BUILT_IN = frozenset([*KEYWORDS.split(), *FUNCTIONS.split()])
 
 
 def is_housekeeping(name: TableName, ignores_case: bool) -> bool:
     """Where the server minds letter case, `MySQL` is a database like any other."""
     database = name.database.lower() if ignores_case else name.database
-    return database == "mysql" and name.table.lower().startswith("rds_")
+    table = name.table.lower()
+    return (database == "mysql" and table.startswith("rds_")) or (database, table) == ("percona", "checksums")
 
 
-def housekeeping_tables(reader: TokenReader, database: str, ignores_case: bool) -> frozenset[TableName]:
-    """The tables that a write can change, if all of them are RDS's own; else none."""
-    rest: Iterable[Token]
+def targets_of(reader: TokenReader, database: str) -> tuple[frozenset[TableName], Iterable[Token]]:
+    """The tables that a write names as its targets, and its other tokens. None if it isn't understood."""
     with suppress(Unrecognized):
         verb = reader.take().keyword
         while reader.accept(*MODIFIERS):
             pass
         if verb in ("INSERT", "REPLACE"):
             reader.accept("INTO")
-            tables, rest = [reader.table(database)], reader
-        elif verb in ("UPDATE", "DELETE"):
+            return frozenset([reader.table(database)]), reader
+        if verb in ("UPDATE", "DELETE"):
             tables, rest = _joined_tables(reader, database, verb)
-        else:
-            return frozenset()
-        if all(is_housekeeping(table, ignores_case) for table in tables) and not may_call_stored_function(rest):
-            return frozenset(tables)
-    return frozenset()
+            return frozenset(tables), rest
+    return frozenset(), ()
+
+
+def is_housekeeping_write(targets: Iterable[TableName], rest: Iterable[Token], ignores_case: bool) -> bool:
+    with suppress(Unrecognized):
+        return all(is_housekeeping(table, ignores_case) for table in targets) and not may_call_stored_function(rest)
+    return False
 
 
 def may_call_stored_function(tokens: Iterable[Token]) -> bool:

@@ -34,10 +34,12 @@ def meanings(statement: Statement, collations: Mapping[int, str], ignores_case: 
                 dropped_databases=effect.dropped_databases,
                 mentions=effect.mentions or frozenset(),
                 rebuilds=rebuilds,
+                details=effect.details,
                 seconds=statement.seconds,
             )
         if effect.is_write or effect.written:
-            yield Gap("a write was logged as a statement", sorted(effect.written) or None)
+            tables, targets = sorted(effect.written) or None, sorted(effect.targets)
+            yield Gap("a write was logged as a statement", tables, written=targets, databases=statement.databases)
 
 
 def readings(statement: Statement, collations: Mapping[int, str]) -> list[str]:

@@ -4,13 +4,15 @@ The server ran the statement, so its syntax is right, and only enough of it is r
 counts as a change: a needless reconcile costs time, while a missed one leaves a sink wrong.
 """
 
+import contextlib
 import re
 from dataclasses import dataclass, field, replace
 
 from binsync.model.schema import TableName
-from binsync.source.changes import Columns
+from binsync.source.changes import Columns, Details
 from binsync.source.ddl.alter_table import NO_COLUMNS, altered_tables, dropped_index
-from binsync.source.ddl.housekeeping import housekeeping_tables, is_housekeeping, may_call_stored_function
+from binsync.source.ddl.details import TRIGGER_PREFIX, details
+from binsync.source.ddl.housekeeping import is_housekeeping, is_housekeeping_write, may_call_stored_function, targets_of
 from binsync.source.ddl.sql_tokens import WORD, TokenReader, Unrecognized, tokenize
 
 # What CREATE, ALTER and DROP handle besides tables. The first three start the preamble of a view or a stored program.
@@ -41,6 +43,8 @@ class Effect:
     dropped_databases: frozenset[str] = frozenset()
     mentions: frozenset[str] | None = None  # For a statement that wasn't understood: its names, in lower case.
     written: frozenset[TableName] = frozenset()  # By DML that can have changed no other table.
+    targets: frozenset[TableName] = frozenset()  # Those that any DML names, so far as it was understood.
+    details: Details = field(default_factory=Details)
 
 
 def classify(
@@ -50,7 +54,12 @@ def classify(
     try:
         effect = statement(TokenReader(tokenize(sql, ansi_quotes, backslash_escapes)), database, ignores_case)
         acts = bool(effect.tables) and TokenReader(tokenize(sql, ansi_quotes, backslash_escapes)).find(*ACTIONS)
-        return replace(effect, adds_cascade=acts)
+        effect = replace(effect, adds_cascade=acts)
+        with contextlib.suppress(Unrecognized):
+            if effect.tables or TRIGGER_PREFIX in sql[:1000]:
+                found = details(TokenReader(tokenize(sql, ansi_quotes, backslash_escapes)), database)
+                return replace(effect, details=found, is_schema_change=effect.is_schema_change or bool(found.fed_from))
+        return effect
     except Unrecognized:
         pass
     try:
@@ -68,8 +77,9 @@ def statement(reader: TokenReader, database: str, ignores_case: bool) -> Effect:
     if reader.at_end() or reader.accept(*HARMLESS):
         return Effect()
     if reader.peek().keyword in WRITES:
-        written = housekeeping_tables(reader, database, ignores_case)
-        return Effect(is_write=not written, written=written)
+        targets, rest = targets_of(reader, database)
+        is_contained = bool(targets) and is_housekeeping_write(targets, rest, ignores_case)
+        return Effect(is_write=not is_contained, written=targets if is_contained else frozenset(), targets=targets)
     if reader.accept("CREATE"):
         return create(reader, database, ignores_case)
     if reader.accept("ALTER"):

@@ -131,7 +131,7 @@ class Catalog:
         rows = self.session.query(
             "SELECT column_name, data_type, column_type, is_nullable, character_octet_length, numeric_precision, "
             "COALESCE(datetime_precision, numeric_scale), collation_name, generation_expression <> '', "
-            f"{'NULL' if self.session.mariadb else 'srs_id'} "
+            f"{'NULL' if self.session.mariadb else 'srs_id'}, extra "
             "FROM information_schema.columns WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position",
             name,
         )
@@ -162,11 +162,12 @@ def _names(quoted: str) -> tuple[str, ...]:
 
 
 def catalog_column(table: TableName, name: str, sql_type: str, declared: str, nullable: str, *details: Any) -> Column:
-    octets, precision, scale, collation, generated, srid = details
+    octets, precision, scale, collation, generated, srid, extra = details
     if sql_type not in KINDS:
         raise Unfit(f"column `{name}` of {table} has the type {sql_type}, which binsync doesn't know; change its type")
     kind = KINDS[sql_type]
     column = Column(name, kind, nullable == "YES", sql_type=sql_type, srid=srid, generated=bool(generated))
+    column = replace(column, declared=declared + " auto_increment" * ("auto_increment" in extra))
     if printed := PRINTED_TYPES.get(sql_type):
         return replace(column, size=printed.size, collation=PRINTED_COLLATION)
     column = replace(column, zerofill=declared.endswith(" zerofill"))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from binsync.model.checkpoint import Checkpoint, Purge, Reconcile
+from binsync.model.checkpoint import Checkpoint, KeySweep, Purge, Reconcile
 from binsync.sinks.capabilities import Step
 from binsync.sinks.protocol import Commit, Opened, OwnedByRule, Written, full
 from binsync.sinks.redis.client import Client, Redirected
@@ -112,6 +112,12 @@ class RedisCluster(Redis):
 
     def purge(self, job: Purge, checkpoint: Checkpoint) -> Step:
         return self._step(lambda: Redis.purge(self, job, checkpoint))
+
+    def list_keys(self, place: str, patterns: Sequence[str]) -> tuple[Step, list[str]]:
+        return (self._pause(), []) if self.topology.layout.is_resharding else super().list_keys(place, patterns)
+
+    def sweep_keys(self, job: KeySweep, kept: Callable[[list[str]], set[str]], checkpoint: Checkpoint) -> Step:
+        return self._step(lambda: Redis.sweep_keys(self, job, kept, checkpoint))
 
     def prepare(self, job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint) -> Step:
         if self.topology.layout.is_resharding:

@@ -1,0 +1,68 @@
+"""The tables' columns as they were at the lane's position, against which DDL is judged. No I/O.
+
+The catalog shows only today's, which may be several statements ahead. So a statement is judged by the type before it
+and today's; and then the type is forgotten, so that a second statement on that column counts as a change. All types
+are noted again once the stream has caught up with the catalog.
+"""
+
+import base64
+import functools
+import zlib
+from collections.abc import Iterable
+
+import orjson
+
+from binsync.mapping.foreign_keys.cascades import acts
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.column_type import ColumnType, keeps_values
+from binsync.model.schema import Table, TableName
+
+NO_CASCADES = ""  # No column has this name. A table has it if none of its foreign keys has an action.
+
+
+class ColumnTypes:
+    """Stored compressed, since the checkpoint is written with every batch."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+
+    @functools.cached_property
+    def tables(self) -> dict[TableName, dict[str, list[object]]]:
+        packed = self.checkpoint.column_types
+        listed = orjson.loads(zlib.decompress(base64.b64decode(packed))) if packed else []
+        return {TableName(*name): columns for name, columns in listed}
+
+    def note(self, tables: Iterable[Table]) -> None:
+        self.tables = {table.name: described(table) for table in tables}
+        self._save()
+
+    def forget(self, name: TableName, columns: Iterable[str] | None) -> None:
+        """With None, all."""
+        if known := self.tables.get(name):
+            for column in list(known if columns is None else columns):
+                known.pop(column, None)
+            self._save()
+
+    def changed(self, today: Table | None, columns: Iterable[str]) -> frozenset[str]:
+        """Those of the redefined columns whose values may differ now."""
+        known = self.tables.get(today.name, {}) if today else {}
+        types = {column.name.lower(): ColumnType.of(column) for column in (today.columns if today else ())}
+        same = (
+            name for name in known.keys() & types.keys() if keeps_values(ColumnType._make(known[name]), types[name])
+        )
+        return frozenset(columns).difference(same)
+
+    def columns(self, name: TableName) -> set[str]:
+        return self.tables.get(name, {}).keys() - {NO_CASCADES}
+
+    def may_have_cascaded(self, name: TableName) -> bool:
+        return NO_CASCADES not in self.tables.get(name, ())
+
+    def _save(self) -> None:
+        listed = [(list(name), columns) for name, columns in self.tables.items()]
+        self.checkpoint.column_types = base64.b64encode(zlib.compress(orjson.dumps(listed))).decode()
+
+
+def described(table: Table) -> dict[str, list[object]]:
+    columns: dict[str, list[object]] = {column.name.lower(): list(ColumnType.of(column)) for column in table.columns}
+    return columns if any(map(acts, table.foreign_keys)) else columns | {NO_CASCADES: []}

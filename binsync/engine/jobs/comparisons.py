@@ -1,0 +1,173 @@
+"""Making some of a rule's tables right by comparing: only the entries that differ are written, or deleted.
+
+Both go through the snapshot window, as a copy's rows do. An entry that is left alone was right when its row was read,
+and whatever changes that row later is still to come in the stream.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+
+import structlog
+
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.jobs.ladder import binding_of, is_comparable
+from binsync.engine.jobs.restores import loading_rules
+from binsync.engine.jobs.snapshot_window import SnapshotWindow
+from binsync.engine.jobs.throttle import Pace, Rests
+from binsync.engine.pipeline.outbox import Outbox
+from binsync.engine.plan.active_plan import ActivePlan
+from binsync.engine.plan.ownership import owned_by, owned_keys
+from binsync.engine.plan.plan import Plan
+from binsync.engine.readback.contents import require_contents
+from binsync.model.batch import FAILED, KEYSPACE, Address, Batch
+from binsync.model.checkpoint import Comparison
+from binsync.model.schema import TableName
+from binsync.sinks.capabilities import CachesKeys, ReadsBack, Reindexes
+from binsync.sinks.contents import Contents, Page
+
+log = structlog.get_logger()
+
+
+class Comparer:
+    """`is_loading` looks whether a table is being restored without the log, and so lacks rows that it will have."""
+
+    def __init__(
+        self,
+        active: ActivePlan,
+        jobs: JobQueue,
+        outbox: Outbox,
+        window: SnapshotWindow,
+        is_loading: Callable[[str], bool],
+    ) -> None:
+        self.active, self.jobs, self.outbox, self.window, self.is_loading = active, jobs, outbox, window, is_loading
+        self.checkpoint, self.writer = jobs.checkpoint, outbox.sink.writer
+        self.pace = Pace(active.plan.config.source.backfill_rows_per_second, self.writer.batch_entries)
+        self.rests = Rests()
+        self.running: tuple[Comparison, Plan, Contents] | None = None
+        self.is_spared: Callable[[str], object] = bool
+        self.pages: Iterator[Page] | None = None  # A sink's listing can't be resumed, so a new leader starts it again.
+
+    def step(self) -> bool:
+        """False if there is nothing to do now."""
+        checkpoint, plan = self.checkpoint, self.active.plan
+        waiting = loading_rules(plan, checkpoint).union(checkpoint.reconcile.causes if checkpoint.reconcile else ())
+        job = next((it for it in checkpoint.comparisons if it.rule not in waiting and self.rests.allows(it.rule)), None)
+        if not job or not self.pace.allows(time.monotonic()):
+            return False
+        is_open = self.running and self.running[0] is job and self.running[1] is plan
+        if job.rule in checkpoint.due or checkpoint.starved or not (is_open or self._open(job)):
+            self.jobs.copy_instead(job)
+            return True
+        assert self.running
+        if job.compares_rows and job.compared < len(job.tables):
+            self._compare_rows(job, self.running[2])
+        elif job.patterns and isinstance(self.writer, CachesKeys):
+            step, keys = self.writer.list_keys(job.scan, job.patterns)
+            # Another program's key may not even be UTF-8.
+            own = [key for key in keys if not (self.is_spared(key) or re.search("[\udc80-\udcff]", key))]
+            self._delete_orphans(job, KEYSPACE, own, step.place or job.scan, step.is_done)
+        else:
+            self.pages = self.pages or self.running[2].entries_of(job.rule, set(map(TableName._make, job.tables)))
+            _, target, addresses = next(self.pages, ("", "", None))
+            self._delete_orphans(job, target, addresses or [], "", addresses is None)
+        return True
+
+    def _open(self, job: Comparison) -> bool:
+        """False if only a copy will do."""
+        plan, rule, writer = self.active.plan, job.rule, self.writer
+        if rule in plan.paused or not isinstance(writer, ReadsBack):
+            return False
+        # A paused table's turn comes when it fits again.
+        if not job.started_at:
+            job.tables = [name for name in job.tables if name not in plan.paused_tables[rule]]
+        bindings = [binding_of(plan, rule, TableName(*name)) for name in job.tables]
+        if not all(is_comparable(plan, each) for each in bindings):
+            return False
+        if plan.paused_tables[rule] and not isinstance(writer, CachesKeys | Reindexes):  # It lists all tables' entries.
+            return False
+        self.outbox.begin_epoch(leap=False)
+        if isinstance(writer, Reindexes) and not writer.extend({rule: self.active.owned[rule]}):
+            return False
+        patterns = sorted({*job.patterns, *owned_by(plan, bindings).mirrored, *self._former(rule)})
+        job.scan, job.patterns = job.scan if patterns == job.patterns else "", patterns
+        job.started_at = job.started_at or time.time()
+        self.running, self.pages = (job, plan, require_contents(self.outbox.sink, plan, self.checkpoint.rules)), None
+        self.is_spared = self._spared(rule)
+        return True
+
+    def _compare_rows(self, job: Comparison, contents: Contents) -> None:
+        name, reader, batch = TableName(*job.tables[job.compared]), self.active.reader, Batch(serial=job.serial)
+        if not any(each.name == job.rule and each.documents for each in self.active.plan.bindings_on(name)):
+            job.compared, job.after = job.compared + 1, None
+            return
+        projection, started = reader.projection(name, job.rule), time.monotonic()
+        chunk = reader.read(projection, job.after, self.pace.chunk_rows)
+        self.pace.note(len(chunk.rows), started, time.monotonic() - started)
+        projection.copy(chunk.rows, batch)
+        for target, writes in batch.writes.items():
+            expected = {address: body for address, body in writes.items() if body}
+            dropped = [address for address, body in writes.items() if body is None]
+            wrong = {*(contents.differing(target, expected) if expected else ()), *contents.present(target, dropped)}
+            batch.writes[target] = {at: body for at, body in writes.items() if at in wrong or body == FAILED}
+        count, written, following = len(chunk.rows), len(batch), chunk.next
+
+        def advance() -> None:
+            job.read, job.written = job.read + count, job.written + written
+            job.compared, job.after = job.compared + (following is None), following
+
+        self.window.hold(batch, advance)
+
+    def _delete_orphans(
+        self, job: Comparison, target: str, addresses: list[Address], place: str, is_last: bool
+    ) -> None:
+        batch, started, expectation = Batch(serial=job.serial), time.monotonic(), self.active.expectation
+        claimed = {claim.address for claims in expectation.claims(target, set(addresses)) for claim in claims}
+        if addresses:
+            self.pace.note(len(addresses), started, time.monotonic() - started)
+        if orphans := set(addresses) - claimed:
+            batch.writes[target] = dict.fromkeys(orphans)
+        if is_last:
+            self._clear_letters(job, batch)
+        if batch and self.is_loading(job.rule):
+            self.running = None
+            return
+
+        def advance() -> None:
+            job.read, job.deleted, job.scan = job.read + len(claimed), job.deleted + len(orphans), place
+            if is_last:
+                self._finish(job)
+
+        if batch:
+            self.window.hold(batch, advance)
+        else:
+            advance()
+
+    def _clear_letters(self, job: Comparison, batch: Batch) -> None:
+        """Of rows that are gone. They have no entry to be found by."""
+        letters = (each for each in self.outbox.sink.state.letters() if each.rule == job.rule and each.key)
+        for letter in (each for each in letters if each.table in (None, *job.tables)):
+            found = self.active.expectation.claims_by_name(letter.target, {letter.entry})
+            if not (letter.entry.startswith("binsync:") or any(found)):
+                batch.writes[letter.target][letter.entry] = None
+
+    def _finish(self, job: Comparison) -> None:
+        self.jobs.finish(job)
+        stored, former = self.checkpoint.rules[job.rule], self._former(job.rule).intersection(job.patterns)
+        if not stored.keeps_data:
+            stored.mirrored = [pattern for pattern in stored.mirrored if pattern not in former]
+            self.active.note_rules()
+        self.rests.begin(job.rule, seconds := time.time() - job.started_at)
+        costs = {"rows": job.read, "written": job.written, "deleted": job.deleted, "seconds": round(seconds, 1)}
+        log.info("repaired", rule=job.rule, cause=job.reason, **costs)
+
+    def _former(self, rule: str) -> set[str]:
+        """The keys of tables that are gone, or whose columns had other types."""
+        return set(self.checkpoint.rules[rule].mirrored).difference(owned_keys(self.active.plan, rule).mirrored)
+
+    def _spared(self, rule: str) -> Callable[[str], object]:
+        """Tells the keys that rules and tables which are paused may have written."""
+        plan, stored = self.active.plan, self.checkpoint.rules
+        others = (each for name, it in stored.items() if name != rule and it.keeps_data for each in it.mirrored)
+        paused = owned_by(plan, [plan.stand_in(rule, name) for name in plan.paused_tables[rule]]).mirrored
+        return re.compile("|".join(f"(?:{each})" for each in (*others, *paused)) or "(?!)", re.DOTALL).fullmatch

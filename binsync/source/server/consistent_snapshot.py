@@ -1,0 +1,58 @@
+"""A read-only transaction that still shows the rows which a cascade has since changed."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from binsync.errors import Outage
+from binsync.model.schema import Table
+from binsync.net.addresses import MysqlAddress
+from binsync.source.server.gtid import GtidSet
+from binsync.source.server.server import Server
+from binsync.source.server.session import Session
+from binsync.source.snapshot.chunks import read_chunk
+from binsync.source.tables import Chunk, Matching
+
+IDLE_SECONDS = 30  # Then the server ends it, so that a lane which waits for its sink holds up no purge.
+
+
+class MysqlSnapshot:
+    def __init__(self, address: MysqlAddress, server_id: str) -> None:
+        self.server = Server(address)
+        self.session = self.server.session
+        with contextlib.ExitStack() as failure:
+            failure.callback(self.close)
+            if self.server.id != server_id:
+                raise Outage(f"{address} leads to several servers")
+            self.session.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            self.session.query(f"SET wait_timeout = {IDLE_SECONDS}, lock_wait_timeout = 1")
+            failure.pop_all()
+
+    def take(self) -> GtidSet:
+        self.session.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        self.session.query("SAVEPOINT unlocked")
+        if self.session.mariadb:  # It counts a transaction before that commits.
+            return self.server.executed()
+        # MySQL counts it a moment after, and until then lists it as owned: GTID#THREAD.
+        owned = re.sub("#[0-9]+", "", self.session.value("SELECT @@global.gtid_owned"))
+        return GtidSet.parse(owned) | self.server.executed()
+
+    def read(self, table: Table, columns: Sequence[str], limit: int, matching: Matching) -> Chunk:
+        chunk = read_chunk(self.session, table, columns, None, limit, matching)
+        # An ALTER would wait for our metadata lock, and the application behind the ALTER.
+        self.session.query("ROLLBACK TO SAVEPOINT unlocked")
+        return chunk
+
+    def release(self) -> None:
+        self.session.query("ROLLBACK")
+
+    def close(self) -> None:
+        self.server.close()
+
+
+def logs_cascades(session: Session) -> bool:
+    """From 9.6, unless InnoDB is told to run them as before. A replica's events are as its primary logged them."""
+    variables = dict(
+        session.query("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('innodb_native_foreign_keys', 'read_only')")
+    )
+    return {variables.get("innodb_native_foreign_keys"), variables["read_only"]} == {"OFF"}
