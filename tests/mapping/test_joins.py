@@ -6,9 +6,11 @@ from binsync.config.model import Rule
 from binsync.errors import Unfit
 from binsync.mapping.fields import Misfit
 from binsync.mapping.joins.edges import normal
+from binsync.mapping.joins.filters import filter_of
 from binsync.mapping.joins.watches import Watcher, watches_of
 from binsync.model.batch import Batch
-from binsync.model.schema import Column, ForeignKey, Kind, TableName
+from binsync.model.child_queries import Filter
+from binsync.model.schema import Column, ForeignKey, Formula, Kind, TableName
 from binsync.sinks.opensearch.index_definition import define_index
 from tests.mapping.bound import Dialect, EitherBinder, number, table, text
 
@@ -116,3 +118,14 @@ def test_an_include_that_is_made_nested_under_mappings_keeps_its_fields():
     )
     found = define_index("i", [binding])["mappings"]["properties"]["x"]
     assert found == {"type": "nested", "properties": {"n": {"type": "long"}}}
+
+
+def test_a_where_reaches_mysql_without_any_of_its_text():
+    found = filter_of("""s = "'); DROP TABLE t; --" /* ) */ AND n > -1 # )""", table(text("s"), number("n")))
+    digits = b"'); DROP TABLE t; --".hex()
+    assert found == Filter(f"((`s` = _utf8mb4 x'{digits}') AND (`n` > -1))", frozenset("s"))
+
+
+@pytest.mark.parametrize("where", ["n + 1 > 2", "n = 1.5", "n = 99999999999", "s = 0", "z = 1", "n = 1 AND s < 'a'"])
+def test_a_where_that_may_fail_or_depend_on_an_index_or_a_time_zone_stays_with_binsync(where):
+    assert filter_of(where, table(text("s"), number("n"), number("z", zoned=Formula("HOUR(ts)", ("ts",))))) is None

@@ -1,11 +1,11 @@
 """Rows of a rule's table as MySQL has them now, with all that its includes add."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from binsync.engine.plan.plan import Plan
 from binsync.errors import MALFORMED, Outage, RowError
 from binsync.mapping.binding import Binding
-from binsync.mapping.joins.assembly import Assembler, Fetch, Included
+from binsync.mapping.joins.assembly import Assembler, Included
 from binsync.mapping.projection import Projection
 from binsync.mapping.rendering import Stamp
 from binsync.model.schema import Table, TableName
@@ -82,13 +82,8 @@ class TableReader:
 
     def _assemble(self, assembler: Assembler, rows: Sequence[Row]) -> list[Included]:
         try:
-            return assembler.assemble(rows, self._fetch)
+            return assembler.assemble(rows, self.plan.source.tables.children)
         except RowError as error:
             if len(rows) > 1:
                 raise
             return [Included({}, failure=str(error))]
-
-    def _fetch(self, fetch: Fetch, parents: Sequence[Key]) -> Generator[tuple[Row, int], None, None]:
-        join = fetch.join
-        order = None if fetch.grouped else join.order
-        return self.plan.source.tables.children(join.edges, parents, fetch.link_columns, fetch.columns, order)

@@ -1,37 +1,28 @@
-"""From child rows to the members that includes add to a document. Each include costs one fetch for all parents."""
+"""From child rows to the members that includes add to a document. One query serves all parents."""
 
 import contextlib
-from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
-from operator import itemgetter
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
 from binsync.errors import RowError
 from binsync.mapping.foreign_keys.references import Reference, key_at
+from binsync.mapping.joins.demands import Demand, Share, demand_of, shares_of
 from binsync.mapping.joins.edges import Edge
-from binsync.mapping.joins.tree import Join, parent_columns
-from binsync.mapping.rendering import Function, Renderer
+from binsync.mapping.joins.groups import LARGEST, MOST_TOKENS, TOKEN_SIZE, Group, Grouper, grouping_key, too_large
+from binsync.mapping.joins.tree import Join
+from binsync.mapping.rendering import Function
+from binsync.model.child_queries import EVERY_ROW, ChildQuery, Need
 from binsync.model.schema import Table
 from binsync.model.values import Key, Row, key_text
 
-LARGEST = 10 << 20  # The included rows of one document, and of all the documents that are built at once.
-ROW_OVERHEAD = 100  # So that a great many small rows count too.
-MOST_TOKENS = 1000
-TOKEN_SIZE = 24
 NO_TOKENS = frozenset[str]()
+FEW_PARENTS = 64  # Seeking the children of so many, one by one, takes a few milliseconds.
+ROWS_PER_SEEK = 60  # Reading so many rows takes as long as seeking one parent's children.
+READS_WHILE_CROWDED = 30
+BLOCK_BYTES = 64 << 10
 
-
-@dataclass(frozen=True)
-class Fetch:
-    """A row holds `link_columns` of the link table, then `columns` of the included one, then any count."""
-
-    join: Join
-    link_columns: tuple[str, ...]
-    columns: tuple[str, ...]
-    grouped: bool  # MySQL does the counting.
-
-
-Fetcher = Callable[[Fetch, Sequence[Key]], Generator[tuple[Row, int], None, None]]  # Rows in order, each with its size.
+Fetcher = Callable[[Sequence[Edge], ChildQuery], Generator[tuple[Row, int], None, None]]  # Each row with its size.
 References = Callable[[Table, Edge], Sequence[Reference]]
 
 
@@ -40,7 +31,7 @@ class Included:
     """What the includes give one row."""
 
     members: dict[str, Any]
-    tokens: Set[str] = NO_TOKENS  # Of the foreign keys of every row that was joined.
+    tokens: Set[str] = NO_TOKENS  # Of the foreign keys by which a cascade could change the members.
     size: int = 0
     failure: str = ""
 
@@ -50,31 +41,23 @@ class Included:
         return self.members
 
 
-@dataclass(slots=True)
-class Group:
-    """The children of one parent value."""
-
-    rows: list[Row]
-    tokens: set[str]
-    count: int = 0
-    size: int = 0
-    value: Any = None
-
-
-def too_large() -> RowError:
-    return RowError(f"the included rows pass {LARGEST >> 20} MiB; add a `limit`, or fewer `fields`")
-
-
 class Assembler:
     """The includes of one table, whose rows have their columns at `positions`."""
 
     def __init__(
         self, joins: Sequence[Join], positions: Mapping[str, int], references: References, readable: bool
     ) -> None:
-        self.branches = [Branch(join, positions, references, readable) for join in joins]
-        self.every_token = set[str]().union(*(branch.every_token for branch in self.branches))
-        # `combine` makes a row's Included from its group in each branch.
-        function, groups = Function({}), {f"row[{at}]": branch for at, branch in enumerate(self.branches)}
+        demands = []
+        for join in joins:
+            linked = references(join.edges[0].child, join.edges[0]) if len(join.edges) > 1 else ()
+            demands.append(demand_of(join, references(join.table, join.edges[-1]), linked))
+        self.queries = [SharedQuery(share, positions, references, readable) for share in shares_of(demands)]
+        branches = [branch for query in self.queries for branch in query.branches]
+        self.every_token = set[str]().union(*(branch.every_token for branch in branches))
+        # `combine` makes a row's Included from its group in each branch, with the members in the rule's order.
+        function = Function({})
+        placed = sorted(enumerate(branches), key=lambda pair: demands.index(pair[1].demand))
+        groups = {f"row[{at}]": branch for at, branch in placed}
         members = ", ".join(f"{function.refer(branch.join.name)}: {group}.value" for group, branch in groups.items())
         tokens = " | ".join(f"{group}.tokens" for group, branch in groups.items() if branch.every_token)
         size = " + ".join(f"{group}.size" for group in groups)
@@ -84,70 +67,115 @@ class Assembler:
 
     def assemble(self, rows: Sequence[Row], fetch: Fetcher) -> list[Included]:
         """Raises RowError if they are too large together, or if any fails; fewer at a time may then succeed."""
-        results = [*map(self.combine, zip(*(branch.groups_of(rows, fetch) for branch in self.branches), strict=True))]
+        by_branch = [groups for query in self.queries for groups in query.groups_of(rows, fetch)]
+        results = [*map(self.combine, zip(*by_branch, strict=True))]
         if sum([result.size + TOKEN_SIZE * len(result.tokens) for result in results]) > LARGEST:
             raise too_large()
         return results
 
 
+class SharedQuery:
+    """Reads for the includes of one share, and chooses how.
+
+    A limit spares rows only if each parent's children are sought apart, which is slow where there are many parents
+    with few children. So those are first read together, until so many rows have come that seeking is cheaper.
+    """
+
+    def __init__(self, share: Share, above: Mapping[str, int], references: References, readable: bool) -> None:
+        demands, counted = share.demands, share.order is None
+        link_columns = [name for each in demands for name in each.link_columns(counted)]
+        columns = [name for each in demands for name in each.columns(counted)]
+        columns += [name for each in demands if each.join.order != share.order for name, _ in each.join.order]
+        self.edges, link_where = demands[0].join.edges, demands[0].link_where
+        self.query = ChildQuery(
+            (), link_where, (*dict.fromkeys(link_columns),), (*dict.fromkeys(columns),), share.order
+        )
+        self.branches = [
+            Branch(demand, Grouper(demand, self.query, place), above, references, readable)
+            for place, demand in enumerate(demands)
+        ]
+        self.crowded_for = 0  # So many more reads go by parent at once.
+
+    def groups_of(self, parents: Sequence[Row], fetch: Fetcher) -> list[list[Group]]:
+        """For each branch, the group of each parent."""
+        places = [branch.places_of(parents) for branch in self.branches]
+        keys = [branch.keys_of(each, parents) for branch, each in zip(self.branches, places, strict=True)]
+        found = self._read(keys, fetch) if any(keys) else [{} for _ in keys]
+        each = zip(self.branches, places, found, strict=True)
+        return [branch.finish(own, groups, fetch) for branch, own, groups in each]
+
+    def _read(self, keys: Sequence[Mapping[Hashable, Key]], fetch: Fetcher) -> list[dict[Hashable, Group]]:
+        needs = [
+            Need([*own.values()], branch.demand.where, branch.join.order, branch.demand.limit)
+            for branch, own in zip(self.branches, keys, strict=True)
+        ]
+        query = replace(self.query, needs=needs)
+        limited = [need for need in needs if need.limit and not any(covers(other, need) for other in needs)]
+        if not limited:
+            return self._gather(query, keys, fetch)[0]
+        seeks = sum(len(need.parents) for need in limited)
+        # Several conditions that each seek would each pass over the same children.
+        is_few = seeks <= FEW_PARENTS and sum(need.where != EVERY_ROW for need in limited) <= 1
+        if not is_few and self.crowded_for:
+            self.crowded_for -= 1
+        elif not is_few:
+            most = sum(len(need.parents) * (ROWS_PER_SEEK + 2 * (need.limit or 0)) for need in limited)
+            found, count = self._gather(replace(query, most=most), keys, fetch)
+            if count < most:
+                return found
+            self.crowded_for = READS_WHILE_CROWDED
+        return self._gather(replace(query, by_parent=True), keys, fetch)[0]
+
+    def _gather(
+        self, query: ChildQuery, keys: Sequence[Iterable[Hashable]], fetch: Fetcher
+    ) -> tuple[list[dict[Hashable, Group]], int]:
+        """With the number of rows that came."""
+        found, count, size = [{place: Group([], set()) for place in own} for own in keys], 0, 0
+        with contextlib.closing(fetch(self.edges, query)) as rows:
+            for block in blocks_of(rows):
+                count += len(block)
+                for branch, groups in zip(self.branches, found, strict=True):
+                    size += branch.grouper.add(block, groups)
+                if size > LARGEST:
+                    if query.most and count + sum(1 for _ in rows) == query.most:
+                        return found, query.most  # These may be rows that the limits leave out.
+                    raise too_large()
+        return found, count
+
+
 class Branch:
-    def __init__(self, join: Join, above: Mapping[str, int], references: References, readable: bool) -> None:
-        self.join, first = join, join.edges[0]
+    """One include: which parents have it, and what their groups become."""
+
+    def __init__(
+        self, demand: Demand, grouper: Grouper, above: Mapping[str, int], references: References, readable: bool
+    ) -> None:
+        self.demand, self.grouper, self.join = demand, grouper, demand.join
+        join, own_at = demand.join, grouper.positions
         self.when = join.when.bind(above) if join.when else None
-        self.parent_places = [above[name] for name in first.parent_columns]
-        self.parent_key = grouping_key(first, self.parent_places)
-        own = references(join.table, join.edges[-1])
-        linked = references(first.child, first) if len(join.edges) > 1 else ()
-        self.request = request = fetch_for(join, own, linked)
-        link_at = {name: at for at, name in enumerate(request.link_columns)}
-        own_at = {name: at for at, name in enumerate(request.columns, len(link_at))}
-        self.child_key = grouping_key(first, [(link_at or own_at)[name] for name in first.child_columns])
-        self.tokens = [*(each.renderer(own_at) for each in own), *(each.renderer(link_at) for each in linked)]
-        conditions = [(join.where, own_at), (join.link_where, link_at)]
-        self.conditions = [condition.bind(at) for condition, at in conditions if condition]
+        self.parent_places = [above[name] for name in join.edges[0].parent_columns]
+        self.parent_key = grouping_key(join.edges[0], self.parent_places)
         self.below = Assembler(join.joins, own_at, references, readable) if join.joins else None
-        self.every_token = {reference.any_token for reference in (*own, *linked)}
+        self.every_token = {reference.any_token for reference in (*demand.own, *demand.linked)}
         self.every_token |= self.below.every_token if self.below else set()
         function = Function(own_at, readable)
         self.render = function.build(function.json(join.value) if join.value else function.object(join.fields))
         self.label = join.key.bind(own_at) if join.key else None
 
-    def groups_of(self, parents: Sequence[Row], fetch: Fetcher) -> list[Group]:
-        nothing = Group([], set(), value=self._value([], [], 0))
+    def places_of(self, parents: Sequence[Row]) -> list[Hashable]:
         when, parent_key = self.when, self.parent_key
-        places = [parent_key(row) if when(row) else None for row in parents] if when else [*map(parent_key, parents)]
+        return [parent_key(row) if when(row) else None for row in parents] if when else [*map(parent_key, parents)]
+
+    def keys_of(self, places: Sequence[Hashable], parents: Sequence[Row]) -> dict[Hashable, Key]:
         examples = dict(zip(places, parents, strict=True))
         examples.pop(None, None)
-        groups = {place: Group([], set()) for place in examples}
+        return {place: key_at(row, self.parent_places) or () for place, row in examples.items()}
+
+    def finish(self, places: Sequence[Hashable], groups: Mapping[Hashable, Group], fetch: Fetcher) -> list[Group]:
+        nothing = Group([], set(), value=self._value([], [], 0))
         if groups:
-            keys = [key_at(row, self.parent_places) or () for row in examples.values()]
-            with contextlib.closing(fetch(self.request, keys)) as rows:
-                self._gather(groups, rows)
+            self.grouper.settle(groups.values())
             self._render(list(groups.values()), fetch)
         return [groups.get(place, nothing) for place in places]
-
-    def _gather(self, groups: Mapping[Hashable, Group], rows: Iterator[tuple[Row, int]]) -> None:
-        child_key, tokens, conditions, total = self.child_key, self.tokens, self.conditions, 0
-        counts, limit = self.join.kind == "count", self.join.limit
-        for row, size in rows:
-            if (group := groups.get(child_key(row))) is None:
-                continue
-            # Of rows that are left out too: a cascade may be what brings them in.
-            if tokens and len(known := group.tokens) < MOST_TOKENS:
-                for token in tokens:
-                    if (text := token(row)) and text not in known:
-                        known.add(text)
-                        total += TOKEN_SIZE
-            meets = not conditions or all(condition(row) for condition in conditions)
-            if meets and counts:
-                group.count += row[-1] if self.request.grouped else 1
-            elif meets and len(group.rows) != limit:
-                group.rows.append(row)
-                size += ROW_OVERHEAD
-                group.size += size
-                total += size
-            if total > LARGEST:
-                raise too_large()
 
     def _render(self, groups: Sequence[Group], fetch: Fetcher) -> None:
         below = iter(self.below.assemble([row for each in groups for row in each.rows], fetch)) if self.below else None
@@ -176,31 +204,16 @@ class Branch:
         return members
 
 
-def fetch_for(join: Join, own: Sequence[Reference], linked: Sequence[Reference]) -> Fetch:
-    joining = join.edges[0].child_columns
-    if join.kind == "count" and not (join.where or join.link_where or own or linked):
-        return Fetch(join, joining, (), True) if len(join.edges) > 1 else Fetch(join, (), joining, True)
-    expressions = [*join.outputs(), *filter(None, [join.where])]
-    columns = [name for each in expressions for name in each.columns] + parent_columns(join.joins)
-    columns += [name for each in own for name in each.columns]
-    if len(join.edges) == 1:
-        return Fetch(join, (), tuple(dict.fromkeys([*joining, *columns])), False)
-    link_columns = [
-        *(name for each in linked for name in each.columns),
-        *(join.link_where.columns if join.link_where else ()),
-    ]
-    return Fetch(join, tuple(dict.fromkeys([*joining, *link_columns])), tuple(dict.fromkeys(columns)), False)
+def covers(whole: Need, limited: Need) -> bool:
+    """Whether all the rows that the limit would spare are read anyway."""
+    return not whole.limit and whole.where in (EVERY_ROW, limited.where) and {*whole.parents} >= {*limited.parents}
 
 
-def grouping_key(edge: Edge, places: Sequence[int]) -> Renderer:
-    """Equal for the rows that join; None for a row that joins nothing."""
-    if edge.normals == (None,):
-        return itemgetter(places[0])
-    parts = list(zip(places, edge.normals, strict=True))
-
-    def key(row: Row) -> Hashable:
-        if any(row[at] is None for at in places):
-            return None
-        return tuple([normal(row[at]) if normal else row[at] for at, normal in parts])
-
-    return key
+def blocks_of(rows: Iterable[tuple[Row, int]]) -> Iterator[list[tuple[Row, int]]]:
+    block, size = [], 0
+    for row in rows:
+        block.append(row)
+        if (size := size + row[1]) >= BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    yield block

@@ -33,6 +33,20 @@ class Edge:
         pairs = zip(map(self.child.column, self.child_columns), self.normals, strict=True)
         return [normal is key_text or (normal is None and column.kind in TEXTS) for column, normal in pairs]
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether SQL finds only the children that join, given `verbatim`. A parent's `_bin` can be stricter."""
+        pairs = zip(
+            map(self.parent.column, self.parent_columns), map(self.child.column, self.child_columns), strict=True
+        )
+        return all(
+            verbatim
+            or theirs.kind not in TEXTS
+            or theirs.collation.endswith("_bin")
+            or not ours.collation.endswith("_bin")
+            for (ours, theirs), verbatim in zip(pairs, self.verbatim, strict=True)
+        )
+
     def is_along(self, key: ForeignKey) -> bool:
         """Whether the key is the child's reference to the parent. Its action then needs no following: the parent's
         own change leads to the same documents. Unless other parents have the same values, and lose the children too."""

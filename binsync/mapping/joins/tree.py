@@ -10,6 +10,8 @@ from binsync.errors import Unfit
 from binsync.mapping.expressions import Expression, compile_condition, compile_field
 from binsync.mapping.fields import UNFIT_FOR_KEYS, Path, compile_fields, located, require_free_name
 from binsync.mapping.joins.edges import Edge, edge_between, foreign_key_joins, has_column
+from binsync.mapping.joins.filters import filter_of
+from binsync.model.child_queries import Filter
 from binsync.model.collation import Dialect
 from binsync.model.schema import Table, TableName
 
@@ -36,6 +38,8 @@ class Join:
     nested: bool
     any_column: bool  # Every column of the table counts, also one that is added later.
     joins: tuple["Join", ...]
+    filter: Filter | None = None  # `where` for MySQL; None if only binsync can apply it.
+    link_filter: Filter | None = None
 
     @property
     def table(self) -> Table:
@@ -115,6 +119,8 @@ class JoinBinder:
             nested=include.nested,
             any_column=shows_nothing or "*" in (include.fields or ()),
             joins=self.bind(table, include.include, fields, at),
+            filter=filter_of(include.where, table),
+            link_filter=filter_of(through.where if through else None, edges[0].child),
         )
 
     def _refuse_if_linked(self, parent: Table, table: Table) -> None:

@@ -7,6 +7,7 @@ from binsync.mapping.binding import Binding
 from binsync.mapping.expressions import Expression
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.mapping.foreign_keys.references import key_at
+from binsync.mapping.joins.demands import columns_of, is_swayed
 from binsync.mapping.joins.edges import Edge
 from binsync.mapping.joins.tree import parent_columns, walk
 from binsync.mapping.projection import ROW_ERRORS
@@ -14,7 +15,7 @@ from binsync.mapping.rendering import Function
 from binsync.model.batch import Batch, Lookup
 from binsync.model.job_requests import Image
 from binsync.model.schema import ForeignKey, Kind, Table
-from binsync.model.values import Change, dump
+from binsync.model.values import Change, Row, dump
 
 BY_KEY = " by key"  # Ends the path of a lookup that starts from the changed row's key, not its join columns.
 # In Python `true` equals `1`, and -0.0 equals 0.0; as JSON they don't.
@@ -81,7 +82,9 @@ class Watcher:
             self.lookup = watch.lookup._replace(path="")
         function = Function(positions)
         placing = [*watch.joining, *watch.table.key, *watch.structure]
-        # A document records the foreign keys of the rows that `where` keeps out as well, so their moves count.
+        # Where a cascade can bring in a row that `where` keeps out, its documents record it, so its moves count.
+        hides = watch.edges and not is_swayed(watch.table, also, columns_of(watch.where))
+        self.meets = watch.where.bind(positions) if watch.where and hides else None
         stamped = function.raw([*also, *placing] if also and watch.edges else also)
         dumped = [f"row[{positions[name]}]" for name in placing if watch.table.column(name).kind is Kind.JSON]
         dumped += (function.json(each) for each in watch.outputs if each.result.kind in EQUAL_TOO_OFTEN)
@@ -99,8 +102,14 @@ class Watcher:
             except ROW_ERRORS:
                 pass
             for row in (old, new) if self.watch.edges else (new,):
-                if row is not None and (key := key_at(row, places)):
+                if row is not None and (key := key_at(row, places)) and not (self.meets and self._is_kept_out(row)):
                     dirty.add(key)
+
+    def _is_kept_out(self, row: Row) -> bool:
+        try:
+            return self.meets is not None and not self.meets(row)
+        except ROW_ERRORS:  # Its document is to become a dead letter, or to stop being one.
+            return False
 
     def note_partial(self, old: Image | None, new: Image | None, written: frozenset[str], batch: Batch) -> bool:
         """False if these incomplete images don't lead to the documents. `new` holds the old values too."""

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 
 from binsync.errors import Problem
+from binsync.model.child_queries import ChildQuery
 from binsync.model.schema import Column, Table, TableName, quote_name
 from binsync.model.values import Key, Row
 from binsync.source.binlog.rows import require_decodable
@@ -14,6 +15,7 @@ from binsync.source.server.session import Session
 from binsync.source.snapshot import literals, results
 from binsync.source.snapshot.children import leading_to, read_children
 from binsync.source.snapshot.chunks import estimate_rows, read_chunk
+from binsync.source.snapshot.indices import Indices
 from binsync.source.snapshot.presence import tables_having
 from binsync.source.tables import Chunk, Edge, Joined, Matching
 
@@ -21,6 +23,7 @@ from binsync.source.tables import Chunk, Edge, Joined, Matching
 class MysqlTables:
     def __init__(self, session: Session) -> None:
         self.session, self.catalog, self.dialect = session, Catalog(session), ServerDialect(session)
+        self.indices = Indices(session)
 
     @property
     def ignores_case(self) -> bool:
@@ -72,15 +75,8 @@ class MysqlTables:
         sql = f"SELECT {outputs} FROM {quote_name(*table.name)} {order} LIMIT {limit:d}"
         return results.select(self.session, sql, wanted)
 
-    def children(
-        self,
-        edges: Sequence[Edge],
-        parents: Sequence[Key],
-        link_columns: Sequence[str],
-        columns: Sequence[str],
-        order: Sequence[tuple[str, bool]] | None,
-    ) -> Generator[tuple[Row, int], None, None]:
-        return read_children(self.session, edges, parents, link_columns, columns, order)
+    def children(self, edges: Sequence[Edge], query: ChildQuery) -> Generator[tuple[Row, int], None, None]:
+        return read_children(self.session, self.indices, edges, query)
 
     def having(self, tables: Sequence[Table], matching: Matching) -> set[TableName]:
         return tables_having(self.session, tables, *matching)

@@ -1,86 +1,116 @@
 """The queries of `include`: children by their parents' values, and parents by their children's."""
 
-from collections.abc import Generator, Iterator, Sequence
+import itertools
+import re
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pymysql.constants import ER
 
 from binsync.errors import RowError
+from binsync.model.child_queries import EVERY_ROW, ChildQuery, Need
 from binsync.model.schema import Column, Kind, quote_name
 from binsync.model.values import Key, Row
-from binsync.source.binlog.rows.charsets import charset
 from binsync.source.server.session import MysqlError, Session
 from binsync.source.snapshot import literals, results
+from binsync.source.snapshot.child_clauses import link_alias, names, terms, through
+from binsync.source.snapshot.first_children import Seeker, rows_of
+from binsync.source.snapshot.indices import Indices
 from binsync.source.tables import Edge
 
 COUNT = Column("", Kind.INTEGER)
 # MySQL sorts whole rows, and fails on one that is larger than its buffer. It takes only as much of this as it needs.
 ROOM_TO_SORT = "/*+ SET_VAR(sort_buffer_size = 33554432) */"
-
-
-def names(columns: Sequence[str]) -> str:
-    return ", ".join(map(quote_name, columns))
+PLAIN_NUMBER = re.compile("0|-?[1-9][0-9]*")
+PARENTS_PER_QUERY = 64  # Each opens the table once more, and a long UNION is slow to plan.
 
 
 def read_children(
-    session: Session,
-    edges: Sequence[Edge],
-    parents: Sequence[Key],
-    link_columns: Sequence[str],
-    columns: Sequence[str],
-    order: Sequence[tuple[str, bool]] | None,
+    session: Session, indices: Indices, edges: Sequence[Edge], query: ChildQuery
 ) -> Generator[tuple[Row, int], None, None]:
-    """Each row with its size. With two edges, the first leads to a link table. With no order, rows are counted."""
-    first, table = edges[0], edges[-1].child
-    condition = literals.matching([first.child.column(name) for name in first.child_columns], parents)
-    wanted = [table.column(name) for name in columns]
-    source = f"{quote_name(*table.name)} WHERE {condition}"
-    if len(edges) > 1:
-        # The link's columns are renamed, so that no name needs its table.
-        aliases = {name: f"binsync link {n}" for n, name in enumerate([*link_columns, *edges[1].parent_columns])}
-        renamed = ", ".join(f"{quote_name(name)} AS {quote_name(alias)}" for name, alias in aliases.items())
-        onward = [aliases[name] for name in edges[1].parent_columns]
-        link = f"(SELECT {renamed} FROM {quote_name(*first.child.name)} WHERE {condition}) AS `binsync link`"
-        source = f"{link} JOIN {quote_name(*table.name)} ON {' AND '.join(equalities(edges[1], onward))}"
-        wanted[:0] = [replace(first.child.column(name), name=aliases[name]) for name in link_columns]
-    outputs = ", ".join(map(results.selected, wanted))
-    if order is None:
-        # By the bytes, which the caller groups further: a join may be stricter than the column's collation.
-        texts = [f"CAST({quote_name(column.name)} AS BINARY)" for column in wanted if column.kind is Kind.TEXT]
-        groups = ", ".join([names([column.name for column in wanted]), *texts])
-        sql, wanted = f"SELECT {outputs}, COUNT(*) FROM {source} GROUP BY {groups}", [*wanted, COUNT]
-    else:
-        outputs = ", ".join([outputs, *results.zone_inputs(map(table.column, [*columns, *dict(order)]))])
-        terms = ", ".join(quote_name(name) + " DESC" * descends for name, descends in order)
-        sql = f"SELECT {'' if session.mariadb else ROOM_TO_SORT} {outputs} FROM {source} ORDER BY {terms or 'NULL'}"
-    parse = results.row_parser(tuple(wanted))
+    """Each row with its size. With two edges, the first leads to a link table."""
+    wanted = [replace(edges[0].child.column(name), name=link_alias(edges[1], name)) for name in query.link_columns]
+    wanted += map(edges[-1].child.column, query.columns)
+    parse = results.row_parser((*wanted, *[COUNT] * len(query.needs) * (query.order is None)))
+    has_begun = False
     try:
-        with results.packets(session, sql) as blocks:
-            for block in blocks:
-                yield from zip(map(parse, block), map(len, block), strict=True)
+        for source in sources(indices, edges, query):
+            if query.order is None:
+                sql = counting(source, wanted, query)
+            else:
+                sql = f"SELECT {'' if session.mariadb else ROOM_TO_SORT} {listing(source, wanted, edges, query)}"
+            with results.packets(session, sql) as blocks:
+                has_begun = True
+                for block in blocks:
+                    yield from zip(map(parse, block), map(len, block), strict=True)
     except MysqlError as error:
-        if error.code != ER.OUT_OF_SORTMEMORY:
+        if error.code == ER.OUT_OF_SORTMEMORY:
+            raise RowError("the included rows are too large for MySQL to sort; include fewer `fields`") from None
+        indices.forget()
+        if error.code != ER.KEY_DOES_NOT_EXITS or has_begun or not query.by_parent:
             raise
-        raise RowError("the included rows are too large for MySQL to sort; include fewer `fields`") from None
+        yield from read_children(session, indices, edges, replace(query, by_parent=False))  # An index was dropped.
 
 
-def equalities(edge: Edge, aliases: Sequence[str]) -> Iterator[str]:
-    """The join of a link table, whose columns have these aliases. MySQL's `=` alone would take '07' for 7."""
-    for ours, alias, theirs, verbatim in zip(
-        edge.parent_columns, aliases, edge.child_columns, edge.verbatim, strict=True
-    ):
-        link, child = replace(edge.parent.column(ours), name=alias), edge.child.column(theirs)
-        sought = quote_name(alias)
-        if (link.kind, child.kind) == (Kind.INTEGER, Kind.TEXT):  # An index of texts can't find a number.
-            sought = f"CONVERT({as_text(link)} USING {charset(child.collation)}) COLLATE {child.collation}"
-        yield f"{quote_name(theirs)} = {sought}"
-        if verbatim:
-            yield f"CAST({as_text(child)} AS BINARY) = CAST({as_text(link)} AS BINARY)"
+def sources(indices: Indices, edges: Sequence[Edge], query: ChildQuery) -> Iterator[str]:
+    """What follows FROM, for each statement."""
+    table, needs = edges[0].child, [need for need in query.needs if need.parents]
+    parents = [*dict.fromkeys(itertools.chain.from_iterable(need.parents for need in needs))]
+    filters = dict.fromkeys(need.where for need in needs)
+    where = "TRUE" if EVERY_ROW in filters else " OR ".join(each.sql for each in filters)
+    seekers = [Seeker(edges, query.link_where, need, indices.of(table.name)) for need in needs if query.by_parent]
+    found: Iterable[str]
+    if seekers and all(seeker.is_possible for seeker in seekers) and is_divisible(edges[0], needs, parents):
+        found = (f"{rows_of(table, selects)} WHERE TRUE" for selects in seeks(seekers, parents))
+    else:
+        condition = literals.matching([*map(table.column, edges[0].child_columns)], parents)
+        found = [f"{quote_name(*table.name)} WHERE ({condition}) AND {query.link_where.sql}"]
+    for rows in found:
+        joined = f"{through(edges[1], rows, query.link_columns)} WHERE" if len(edges) > 1 else f"{rows} AND"
+        yield f"{joined} ({where})"
 
 
-def as_text(column: Column) -> str:
-    """Adding 0 drops the padding of ZEROFILL."""
-    return f"CONVERT({quote_name(column.name)}{' + 0' * (column.kind is Kind.INTEGER)} USING utf8mb4)"
+def is_divisible(edge: Edge, needs: Sequence[Need], parents: Sequence[Key]) -> bool:
+    """Whether no row can come in two statements, as it would for a parent that is written both 7 and 07, or a and A."""
+    if len(parents) <= PARENTS_PER_QUERY:
+        return True
+    if all(edge.child.column(name).kind is Kind.INTEGER for name in edge.child_columns):
+        return all(PLAIN_NUMBER.fullmatch(text) for parent in parents for text in parent)
+    # One need lists no two parents that its join takes for the same. Without a limit, it is MySQL's `=` that joins.
+    is_whole = any(len(need.parents) == len(parents) for need in needs)
+    return is_whole and all(need.limit for need in needs)
+
+
+def seeks(seekers: Sequence[Seeker], parents: Sequence[Key]) -> Iterator[list[str]]:
+    wanted = [set(seeker.need.parents) for seeker in seekers]
+    for start in range(0, len(parents), PARENTS_PER_QUERY):
+        part = parents[start : start + PARENTS_PER_QUERY]
+        yield [
+            select
+            for seeker, own in zip(seekers, wanted, strict=True)
+            for select in seeker.selects([parent for parent in part if parent in own])
+        ]
+
+
+def counting(source: str, wanted: Sequence[Column], query: ChildQuery) -> str:
+    filters = [need.where for need in query.needs]
+    counts = [
+        "COUNT(*)" if {each} in ({EVERY_ROW}, {*filters}) else f"COUNT(IF({each.sql}, 1, NULL))" for each in filters
+    ]
+    # By the bytes, which the caller groups further: a join may be stricter than the column's collation.
+    texts = [f"CAST({quote_name(column.name)} AS BINARY)" for column in wanted if column.kind is Kind.TEXT]
+    groups = ", ".join([names(column.name for column in wanted), *texts])
+    return f"SELECT {', '.join([*map(results.selected, wanted), *counts])} FROM {source} GROUP BY {groups}"
+
+
+def listing(source: str, wanted: Sequence[Column], edges: Sequence[Edge], query: ChildQuery) -> str:
+    """All that follows the word SELECT."""
+    order = query.order or ()
+    inputs = results.zone_inputs(map(edges[-1].child.column, [*query.columns, *dict(order)]))
+    if query.most:  # Before the sort, which would read every row.
+        columns = dict.fromkeys([*map(quote_name, [*(column.name for column in wanted), *dict(order)]), *inputs])
+        source = f"(SELECT {', '.join(columns)} FROM {source} LIMIT {query.most:d}) AS `binsync rows`"
+    return f"{', '.join([*map(results.selected, wanted), *inputs])} FROM {source} ORDER BY {terms(order)}"
 
 
 def leading_to(edges: Sequence[Edge], condition: str) -> str:

@@ -22,8 +22,8 @@ SCHEMA = {
     "brand": f"{NAMED}, {refers('country', 'country')}",
     "product": f"{NAMED}, {CODE}, ref INT, {refers('brand', 'brand')}, {refers('up', 'product', 'SET NULL')}",
     "variant": f"{NAMED}, {refers('product', 'product')}, {refers('color', 'color', 'SET NULL')}",
-    "tagging": f"name INT, {refers('product', 'product')}, {refers('tag', 'tag')}",
-    "review": f"{NAMED}, {refers('product', 'product')}, {refers('person', 'person')}",
+    "tagging": f"name INT, {refers('product', 'product')}, {refers('tag', 'tag')}, n SERIAL",
+    "review": f"{NAMED}, {refers('product', 'product')}, {refers('person', 'person')}, KEY (product, name)",
 }
 VARIANTS = {"many": "variant", "value": "id"}
 TAGS = {"table": "tagging", "where": "name > 2"}
@@ -43,6 +43,12 @@ INCLUDE = {
     "tags": {"many": "tag", "through": TAGS, "value": "name"},
     "tagged": {"count": "tag", "through": "tagging"},
     "reviews": {"count": "review"},
+    "praise": {"count": "review", "where": "name > 4"},
+    "latest": {"many": "review", "where": "name <> 3", "order_by": "name DESC", "limit": 2, "value": "person"},
+    "oldest": {"one": "review", "value": "id"},
+    "top": {"many": "tag", "through": TAGS, "where": "name < 6", "order_by": "id DESC", "limit": 1, "value": "id"},
+    "named": {"many": "tag", "through": "tagging", "order_by": "name", "limit": 2, "value": "id"},
+    "palest": {"one": "variant", "where": "name > 1", "order_by": "color", "value": "id"},
 }
 
 
@@ -59,6 +65,7 @@ def listed(value, source, order, limit=999):
 COUNTRY = "(SELECT c.name FROM country c WHERE c.id = b.country)"
 COLOR = "(SELECT c.name FROM color c WHERE c.id = v.color)"
 OWN_VARIANTS = "variant v WHERE v.product = p.id"
+OWN_REVIEWS = "review r WHERE r.product = p.id"
 OWN_TAGS = "tagging l JOIN tag t ON t.id = l.tag WHERE l.product = p.id"
 ORACLE = record(
     name="p.name",
@@ -71,7 +78,13 @@ ORACLE = record(
     cheapest=listed("v.id", OWN_VARIANTS, "v.name, v.id", limit=2),
     tags=listed("t.name", f"{OWN_TAGS} AND l.name > 2", "t.id"),
     tagged=f"(SELECT COUNT(*) FROM {OWN_TAGS})",
-    reviews="(SELECT COUNT(*) FROM review r WHERE r.product = p.id)",
+    reviews=f"(SELECT COUNT(*) FROM {OWN_REVIEWS})",
+    praise=f"(SELECT COUNT(*) FROM {OWN_REVIEWS} AND r.name > 4)",
+    latest=listed("r.person", f"{OWN_REVIEWS} AND r.name <> 3", "r.name DESC, r.id", limit=2),
+    oldest=f"(SELECT MIN(r.id) FROM {OWN_REVIEWS})",
+    top=listed("t.id", f"{OWN_TAGS} AND l.name > 2 AND t.name < 6", "t.id DESC", limit=1),
+    named=listed("t.id", OWN_TAGS, "t.name, t.id", limit=2),
+    palest=f"(SELECT v.id FROM {OWN_VARIANTS} AND v.name > 1 ORDER BY v.color, v.id LIMIT 1)",
 )
 
 
@@ -80,7 +93,7 @@ def expected(db):
 
 
 def random_write(chance, columns):
-    table = chance.choice([*SCHEMA, "product", "product", "variant", "variant", "tagging"])
+    table = chance.choice([*SCHEMA, "product", "product", "variant", "variant", "tagging", "review"])
 
     def value(column):
         if column == "code":
@@ -89,12 +102,13 @@ def random_write(chance, columns):
         return "NULL" if column == "up" and chance.random() < 0.6 else str(chance.randint(1, 20 if is_many else 7))
 
     rows = [f"({', '.join(map(value, columns[table]))})" for _ in range(3)]
+    into = f"{table} ({', '.join(columns[table])})"
     changed, by = chance.choice(columns[table]), columns[table][0]
     forms = {
-        f"INSERT IGNORE INTO {table} VALUES {', '.join(rows)}": 10,
+        f"INSERT IGNORE INTO {into} VALUES {', '.join(rows)}": 10,
         f"UPDATE {table} SET {changed} = {value(changed)} WHERE {by} = {value(by)}": 12,
         f"DELETE FROM {table} WHERE {by} = {value(by)}": 2,
-        f"REPLACE INTO {table} VALUES {rows[0]}": 0.5,
+        f"REPLACE INTO {into} VALUES {rows[0]}": 0.5,
     }
     return chance.choices(list(forms), list(forms.values()))[0]
 
@@ -103,7 +117,7 @@ def random_write(chance, columns):
 @pytest.mark.parametrize("sink", ["cache", "search"])
 def test_random_writes_end_as_mysql_joins_them_live_and_across_a_crash(db, agent, request, sink, seed):
     db.sql("".join(f"CREATE TABLE {name} ({body});" for name, body in SCHEMA.items()))
-    columns = {name: [row[0] for row in db.sql(f"SHOW COLUMNS FROM {name}")] for name in SCHEMA}
+    columns = {name: [row[0] for row in db.sql(f"SHOW COLUMNS FROM {name}") if row[0] != "n"] for name in SCHEMA}
     server = request.getfixturevalue("redis_server" if sink == "cache" else "opensearch")
     outputs = [{"string": "doc:{id}"}, {"invalidate": "page:{id}"}] if sink == "cache" else [{"index": "product"}]
     rule = {"table": "product", "where": "name > 1", "fields": ["name"], "include": INCLUDE}

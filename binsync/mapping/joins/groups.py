@@ -1,0 +1,126 @@
+"""From the rows of a query to each parent's children, as one include chooses them."""
+
+import bisect
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from operator import itemgetter
+from typing import Any
+
+from binsync.errors import RowError
+from binsync.mapping.joins.demands import Demand
+from binsync.mapping.joins.edges import Edge
+from binsync.mapping.joins.ordering import sort_key
+from binsync.mapping.rendering import Renderer
+from binsync.model.child_queries import ChildQuery
+from binsync.model.values import Row
+
+LARGEST = 10 << 20  # The included rows of one document, and of all the documents that are built at once.
+ROW_OVERHEAD = 100  # So that a great many small rows count too.
+MOST_TOKENS = 1000
+TOKEN_SIZE = 24
+
+
+@dataclass(slots=True)
+class Group:
+    """The children of one parent value."""
+
+    rows: list[Row]
+    tokens: set[str]
+    count: int = 0
+    size: int = 0
+    value: Any = None
+    ranked: list[tuple[list[Decimal], Row, int]] | None = None  # The best so far, where rows come in another order.
+
+
+def too_large() -> RowError:
+    return RowError(f"the included rows pass {LARGEST >> 20} MiB; add a `limit`, or fewer `fields`")
+
+
+class Grouper:
+    """For the include at `place` among those that share the query."""
+
+    def __init__(self, demand: Demand, query: ChildQuery, place: int) -> None:
+        join, counted = demand.join, query.order is None
+        self.demand, first = demand, join.edges[0]
+        link_at = {name: at for at, name in enumerate(query.link_columns)}
+        self.positions = own_at = {name: at for at, name in enumerate(query.columns, len(link_at))}
+        self.child_key = grouping_key(first, [(link_at or own_at)[name] for name in first.child_columns])
+        self.tokens = [each.renderer(own_at) for each in demand.own]
+        self.tokens += [each.renderer(link_at) for each in demand.linked]
+        conditions = [] if counted else [(join.where, own_at), (join.link_where, link_at)]
+        self.conditions = [condition.bind(at) for condition, at in conditions if condition]
+        self.count_at = len(link_at) + len(own_at) + place if counted else None
+        self.rank = sort_key(join.table, join.order, own_at) if join.order not in ((), query.order) else None
+        # What is sent for the other includes doesn't count towards this one's size.
+        self.unused = [at for name, at in link_at.items() if name not in demand.link_columns(counted)]
+        self.unused += [at for name, at in own_at.items() if name not in demand.columns(counted)]
+
+    def add(self, rows: Iterable[tuple[Row, int]], groups: Mapping[Hashable, Group]) -> int:
+        """Returns by how many bytes the groups grew."""
+        child_key, conditions, count_at, grown = self.child_key, self.conditions, self.count_at, 0
+        counts, limit, records_all = self.demand.join.kind == "count", self.demand.join.limit, self.demand.records_all
+        tokens, unused, rank = self.tokens, self.unused, self.rank
+        condition = conditions[0] if len(conditions) == 1 else lambda row: all(each(row) for each in conditions)
+        for row, size in rows:
+            if (group := groups.get(child_key(row))) is None:
+                continue
+            if records_all:
+                grown += self._record(row, group)
+            if conditions and not condition(row):
+                continue
+            if counts:
+                if not (count := 1 if count_at is None else row[count_at]):
+                    continue
+                group.count += count
+            elif len(group.rows) == limit:
+                continue
+            else:
+                size += ROW_OVERHEAD
+                for at in unused:
+                    size -= 1 if row[at] is None else 1 + len(row[at] if isinstance(row[at], bytes) else str(row[at]))
+                if rank:
+                    grown += insert_ranked(group, (rank(row), row, size), limit)
+                    continue
+                group.rows.append(row)
+                group.size += size
+                grown += size
+            if tokens:
+                grown += self._record(row, group)
+        return grown
+
+    def settle(self, groups: Iterable[Group]) -> None:
+        """Once all rows have come."""
+        for group in groups if self.rank else ():
+            for _, row, size in group.ranked or ():
+                group.rows.append(row)
+                group.size += size
+                self._record(row, group)
+
+    def _record(self, row: Row, group: Group) -> int:
+        known = group.tokens
+        if (before := len(known)) < MOST_TOKENS:
+            for token in self.tokens:
+                if text := token(row):
+                    known.add(text)
+        return TOKEN_SIZE * (len(known) - before)
+
+
+def insert_ranked(group: Group, entry: tuple[list[Decimal], Row, int], limit: int | None) -> int:
+    ranked = group.ranked = group.ranked or []
+    bisect.insort(ranked, entry, key=itemgetter(0))
+    return entry[2] - (ranked.pop()[2] if limit and len(ranked) > limit else 0)
+
+
+def grouping_key(edge: Edge, places: Sequence[int]) -> Renderer:
+    """Equal for the rows that join; None for a row that joins nothing."""
+    if edge.normals == (None,):
+        return itemgetter(places[0])
+    parts = list(zip(places, edge.normals, strict=True))
+
+    def key(row: Row) -> Hashable:
+        if any(row[at] is None for at in places):
+            return None
+        return tuple([normal(row[at]) if normal else row[at] for at, normal in parts])
+
+    return key
