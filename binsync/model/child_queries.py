@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from binsync.model.values import Key
+from binsync.model.values import Key, Row
 
 Order = tuple[tuple[str, bool], ...]  # Columns, and whether each descends.
 
@@ -43,3 +44,10 @@ class ChildQuery:
     order: Order | None
     by_parent: bool = False  # Each parent's children are sought apart, so that the limits spare reading the rest.
     most: int | None = None  # Stop at so many rows, which may then be any of them.
+
+
+class Block(NamedTuple):
+    """A part of the answer, small enough to hold."""
+
+    rows: list[Row]
+    sizes: list[int]  # Of each, as it was sent.

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from binsync.config.tables import TablePattern
 from binsync.errors import Problem
-from binsync.model.child_queries import ChildQuery
+from binsync.model.child_queries import Block, ChildQuery
 from binsync.model.collation import Dialect
 from binsync.model.schema import Column, Table, TableName
 from binsync.model.values import Key, Row
@@ -85,8 +85,8 @@ class Tables(Protocol):
     def first_rows(self, table: Table, columns: Sequence[str], limit: int, descending: bool | None = None) -> list[Row]:
         """In the order of the first column; with None, in any."""
 
-    def children(self, edges: Sequence[Edge], query: ChildQuery) -> Generator[tuple[Row, int], None, None]:
-        """Each row with its size. With two edges, the first leads to a link table."""
+    def children(self, edges: Sequence[Edge], query: ChildQuery) -> Generator[Block, None, None]:
+        """With two edges, the first leads to a link table."""
 
     def having(self, tables: Sequence[Table], matching: Matching) -> set[TableName]:
         """Those that may have a matching row."""

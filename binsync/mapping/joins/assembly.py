@@ -1,28 +1,25 @@
 """From child rows to the members that includes add to a document. One query serves all parents."""
 
 import contextlib
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
 from binsync.errors import RowError
 from binsync.mapping.foreign_keys.references import Reference, key_at
+from binsync.mapping.joins.crowding import Crowding
 from binsync.mapping.joins.demands import Demand, Share, demand_of, shares_of
 from binsync.mapping.joins.edges import Edge
 from binsync.mapping.joins.groups import LARGEST, MOST_TOKENS, TOKEN_SIZE, Group, Grouper, grouping_key, too_large
 from binsync.mapping.joins.tree import Join
 from binsync.mapping.rendering import Function
-from binsync.model.child_queries import EVERY_ROW, ChildQuery, Need
+from binsync.model.child_queries import EVERY_ROW, Block, ChildQuery, Need
 from binsync.model.schema import Table
 from binsync.model.values import Key, Row, key_text
 
 NO_TOKENS = frozenset[str]()
-FEW_PARENTS = 64  # Seeking the children of so many, one by one, takes a few milliseconds.
-ROWS_PER_SEEK = 60  # Reading so many rows takes as long as seeking one parent's children.
-READS_WHILE_CROWDED = 30
-BLOCK_BYTES = 64 << 10
 
-Fetcher = Callable[[Sequence[Edge], ChildQuery], Generator[tuple[Row, int], None, None]]  # Each row with its size.
+Fetcher = Callable[[Sequence[Edge], ChildQuery], Generator[Block, None, None]]
 References = Callable[[Table, Edge], Sequence[Reference]]
 
 
@@ -75,11 +72,7 @@ class Assembler:
 
 
 class SharedQuery:
-    """Reads for the includes of one share, and chooses how.
-
-    A limit spares rows only if each parent's children are sought apart, which is slow where there are many parents
-    with few children. So those are first read together, until so many rows have come that seeking is cheaper.
-    """
+    """Reads for the includes of one share."""
 
     def __init__(self, share: Share, above: Mapping[str, int], references: References, readable: bool) -> None:
         demands, counted = share.demands, share.order is None
@@ -94,7 +87,7 @@ class SharedQuery:
             Branch(demand, Grouper(demand, self.query, place), above, references, readable)
             for place, demand in enumerate(demands)
         ]
-        self.crowded_for = 0  # So many more reads go by parent at once.
+        self.crowding = Crowding()
 
     def groups_of(self, parents: Sequence[Row], fetch: Fetcher) -> list[list[Group]]:
         """For each branch, the group of each parent."""
@@ -113,17 +106,17 @@ class SharedQuery:
         limited = [need for need in needs if need.limit and not any(covers(other, need) for other in needs)]
         if not limited:
             return self._gather(query, keys, fetch)[0]
-        seeks = sum(len(need.parents) for need in limited)
-        # Several conditions that each seek would each pass over the same children.
-        is_few = seeks <= FEW_PARENTS and sum(need.where != EVERY_ROW for need in limited) <= 1
-        if not is_few and self.crowded_for:
-            self.crowded_for -= 1
-        elif not is_few:
-            most = sum(len(need.parents) * (ROWS_PER_SEEK + 2 * (need.limit or 0)) for need in limited)
+        seeks, wanted = sum(len(each.parents) for each in limited), sum(map(most_shown, limited))
+        # Several conditions that each seek would each pass over the same children, of which few may meet any.
+        allowance = self.crowding.allowance(seeks, sum(need.where != EVERY_ROW for need in limited) > 1)
+        while allowance is not None:
+            most = 2 * wanted + seeks * allowance
             found, count = self._gather(replace(query, most=most), keys, fetch)
             if count < most:
+                self.crowding.note_fit(seeks)
                 return found
-            self.crowded_for = READS_WHILE_CROWDED
+            reached = sum(bool(group.rows or group.ranked) for groups in found for group in groups.values())
+            allowance = self.crowding.after_overflow(seeks, count // max(reached, 1))
         return self._gather(replace(query, by_parent=True), keys, fetch)[0]
 
     def _gather(
@@ -131,13 +124,13 @@ class SharedQuery:
     ) -> tuple[list[dict[Hashable, Group]], int]:
         """With the number of rows that came."""
         found, count, size = [{place: Group([], set()) for place in own} for own in keys], 0, 0
-        with contextlib.closing(fetch(self.edges, query)) as rows:
-            for block in blocks_of(rows):
-                count += len(block)
+        with contextlib.closing(fetch(self.edges, query)) as blocks:
+            for rows, sizes in blocks:
+                count += len(rows)
                 for branch, groups in zip(self.branches, found, strict=True):
-                    size += branch.grouper.add(block, groups)
+                    size += branch.grouper.add(zip(rows, sizes, strict=True), groups)
                 if size > LARGEST:
-                    if query.most and count + sum(1 for _ in rows) == query.most:
+                    if query.most and count + sum(len(unread.rows) for unread in blocks) == query.most:
                         return found, query.most  # These may be rows that the limits leave out.
                     raise too_large()
         return found, count
@@ -204,16 +197,10 @@ class Branch:
         return members
 
 
+def most_shown(need: Need) -> int:
+    return len(need.parents) * (need.limit or 0)
+
+
 def covers(whole: Need, limited: Need) -> bool:
     """Whether all the rows that the limit would spare are read anyway."""
     return not whole.limit and whole.where in (EVERY_ROW, limited.where) and {*whole.parents} >= {*limited.parents}
-
-
-def blocks_of(rows: Iterable[tuple[Row, int]]) -> Iterator[list[tuple[Row, int]]]:
-    block, size = [], 0
-    for row in rows:
-        block.append(row)
-        if (size := size + row[1]) >= BLOCK_BYTES:
-            yield block
-            block, size = [], 0
-    yield block

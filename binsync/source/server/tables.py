@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 
 from binsync.errors import Problem
-from binsync.model.child_queries import ChildQuery
+from binsync.model.child_queries import Block, ChildQuery
 from binsync.model.schema import Column, Table, TableName, quote_name
 from binsync.model.values import Key, Row
 from binsync.source.binlog.rows import require_decodable
@@ -75,7 +75,7 @@ class MysqlTables:
         sql = f"SELECT {outputs} FROM {quote_name(*table.name)} {order} LIMIT {limit:d}"
         return results.select(self.session, sql, wanted)
 
-    def children(self, edges: Sequence[Edge], query: ChildQuery) -> Generator[tuple[Row, int], None, None]:
+    def children(self, edges: Sequence[Edge], query: ChildQuery) -> Generator[Block, None, None]:
         return read_children(self.session, self.indices, edges, query)
 
     def having(self, tables: Sequence[Table], matching: Matching) -> set[TableName]:

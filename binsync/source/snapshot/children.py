@@ -8,9 +8,9 @@ from dataclasses import replace
 from pymysql.constants import ER
 
 from binsync.errors import RowError
-from binsync.model.child_queries import EVERY_ROW, ChildQuery, Need
+from binsync.model.child_queries import EVERY_ROW, Block, ChildQuery, Need
 from binsync.model.schema import Column, Kind, quote_name
-from binsync.model.values import Key, Row
+from binsync.model.values import Key
 from binsync.source.server.session import MysqlError, Session
 from binsync.source.snapshot import literals, results
 from binsync.source.snapshot.child_clauses import link_alias, names, terms, through
@@ -27,8 +27,8 @@ PARENTS_PER_QUERY = 64  # Each opens the table once more, and a long UNION is sl
 
 def read_children(
     session: Session, indices: Indices, edges: Sequence[Edge], query: ChildQuery
-) -> Generator[tuple[Row, int], None, None]:
-    """Each row with its size. With two edges, the first leads to a link table."""
+) -> Generator[Block, None, None]:
+    """With two edges, the first leads to a link table."""
     wanted = [replace(edges[0].child.column(name), name=link_alias(edges[1], name)) for name in query.link_columns]
     wanted += map(edges[-1].child.column, query.columns)
     parse = results.row_parser((*wanted, *[COUNT] * len(query.needs) * (query.order is None)))
@@ -42,7 +42,7 @@ def read_children(
             with results.packets(session, sql) as blocks:
                 has_begun = True
                 for block in blocks:
-                    yield from zip(map(parse, block), map(len, block), strict=True)
+                    yield Block([*map(parse, block)], [*map(len, block)])
     except MysqlError as error:
         if error.code == ER.OUT_OF_SORTMEMORY:
             raise RowError("the included rows are too large for MySQL to sort; include fewer `fields`") from None

@@ -7,7 +7,7 @@ import pytest
 from binsync.config.loading import load
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.table_reader import TableReader
-from binsync.mapping.joins import assembly
+from binsync.mapping.joins import crowding
 from binsync.mapping.rendering import Stamp
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
@@ -82,10 +82,9 @@ def test_children_that_are_left_out_are_not_read(db, reader_of, keys, include, e
 
 def test_many_crowded_parents_cost_a_bounded_number_of_rows_each(db, reader_of):
     fill(db, 100, 40_000, "KEY (t)")
-    read = reader_of(x=REVIEWS | {"limit": 2})
-    (found, at_first), (again, later) = with_cost(db, read), with_cost(db, read)
-    assert found == again == {1 + n % 100: {"x": [n, n + 100]} for n in range(1, 101)}
-    assert (at_first < 8000, later < 700) == (True, True)
+    found, rows = with_cost(db, reader_of(x=REVIEWS | {"limit": 2}))
+    assert found == {1 + n % 100: {"x": [n, n + 100]} for n in range(1, 101)}
+    assert rows < 2500
 
 
 @pytest.mark.parametrize("keys", ["KEY (t)", "KEY (stars)"], ids=["indexed", "unindexed"])
@@ -239,7 +238,8 @@ def test_random_includes_give_what_they_give_when_mysql_sends_every_child(db, re
             patch.setattr("binsync.mapping.joins.tree.filter_of", lambda where, table: None)
             patch.setattr("binsync.mapping.joins.demands.Share.takes", lambda share, demand: False)
             expected = reader_of(**include)()
-        monkeypatch.setattr(assembly, "FEW_PARENTS", [0, 1000][turn % 2])
-        monkeypatch.setattr(assembly, "ROWS_PER_SEEK", chance.choice([0, 60]))
+        monkeypatch.setattr(crowding, "FEW_PARENTS", [0, 1000][turn % 2])
+        monkeypatch.setattr(crowding, "FIRST_ALLOWANCE", chance.choice([0, 10]))
+        monkeypatch.setattr(crowding, "ROWS_PER_SEEK", chance.choice([0, 150]))
         found = reader_of(**include)()
         assert [*map(dump, found.values())] == [*map(dump, expected.values())], str(include)
