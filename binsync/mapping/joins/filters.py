@@ -20,6 +20,7 @@ CONSTANTS = ("number", "string", "boolean", "unary -", "DATE_LITERAL", "TIMESTAM
 NUMBER = re.compile(r"-?([0-9]{1,20})(?:\.([0-9]{1,15}))?")
 MOMENT = re.compile(r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9]{2})?")
 TIMESTAMP_YEARS = range(1971, 2038)
+LONGEST = 10_000  # A statement repeats it for each parent, and must fit in a packet.
 BIGINT = Column("", Kind.INTEGER, size=8)
 
 
@@ -35,9 +36,10 @@ def filter_of(where: str | None, table: Table) -> Filter | None:
 
     tree = Node("column", value=where) if has_column(table, where) else parse(where, table)[0]
     try:
-        return Filter(FilterWriter(table).condition(tree), frozenset(table.column(name).name for name in fixed(tree)))
+        sql = FilterWriter(table).condition(tree)
     except Unwritable:
         return None
+    return Filter(sql, frozenset(table.column(name).name for name in fixed(tree))) if len(sql) <= LONGEST else None
 
 
 def fixed(node: Node) -> Iterator[str]:
@@ -71,7 +73,7 @@ class FilterWriter:
             return self._comparison(operator, *operands)
         if operator == "LIKE":
             column = self._column(operands[0])
-            require(column.kind is Kind.TEXT and len(operands) == 2)
+            require(column.sql_type.endswith(("char", "text")) and column.kind is Kind.TEXT and len(operands) == 2)
             # CONCAT keeps an index out of it, whose range for a prefix can miss rows.
             return f"(CONCAT({quote_name(column.name)}) LIKE {constant(operands[1], column)})"
         sql, like = self._value(node)

@@ -22,7 +22,7 @@ COUNT = Column("", Kind.INTEGER)
 # MySQL sorts whole rows, and fails on one that is larger than its buffer. It takes only as much of this as it needs.
 ROOM_TO_SORT = "/*+ SET_VAR(sort_buffer_size = 33554432) */"
 PLAIN_NUMBER = re.compile("0|-?[1-9][0-9]*")
-PARENTS_PER_QUERY = 64  # Each opens the table once more, and a long UNION is slow to plan.
+SEEKS_PER_QUERY = 128  # Each opens the table once more, and a long UNION is slow to plan.
 
 
 def read_children(
@@ -70,9 +70,13 @@ def sources(indices: Indices, edges: Sequence[Edge], query: ChildQuery) -> Itera
         yield f"{joined} ({where})"
 
 
+def parents_per_query(needs: int) -> int:
+    return max(SEEKS_PER_QUERY // needs, 1)
+
+
 def is_divisible(edge: Edge, needs: Sequence[Need], parents: Sequence[Key]) -> bool:
     """Whether no row can come in two statements, as it would for a parent that is written both 7 and 07, or a and A."""
-    if len(parents) <= PARENTS_PER_QUERY:
+    if len(parents) <= parents_per_query(len(needs)):
         return True
     if all(edge.child.column(name).kind is Kind.INTEGER for name in edge.child_columns):
         return all(PLAIN_NUMBER.fullmatch(text) for parent in parents for text in parent)
@@ -82,9 +86,9 @@ def is_divisible(edge: Edge, needs: Sequence[Need], parents: Sequence[Key]) -> b
 
 
 def seeks(seekers: Sequence[Seeker], parents: Sequence[Key]) -> Iterator[list[str]]:
-    wanted = [set(seeker.need.parents) for seeker in seekers]
-    for start in range(0, len(parents), PARENTS_PER_QUERY):
-        part = parents[start : start + PARENTS_PER_QUERY]
+    wanted, size = [set(seeker.need.parents) for seeker in seekers], parents_per_query(len(seekers))
+    for start in range(0, len(parents), size):
+        part = parents[start : start + size]
         yield [
             select
             for seeker, own in zip(seekers, wanted, strict=True)

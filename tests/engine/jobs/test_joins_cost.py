@@ -1,12 +1,14 @@
 """What includes cost MySQL, in rows and in queries, and that the documents are those of a plain SELECT."""
 
 import random
+from unittest import mock
 
 import pytest
 
 from binsync.config.loading import load
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.table_reader import TableReader
+from binsync.errors import RowError
 from binsync.mapping.joins import crowding
 from binsync.mapping.rendering import Stamp
 from binsync.model.lane_id import LaneId
@@ -115,9 +117,31 @@ def test_rows_that_only_mysql_would_join_dont_use_up_a_limit(db, reader_of, ours
     assert reader_of(x=ONE | {"join": {"code": "code"}})() == {1: {"x": 3}}
 
 
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        ("id VARCHAR(9) CHARSET latin1 PRIMARY KEY", "CONCAT('é', n)"),
+        ("id BINARY(16) PRIMARY KEY", "UNHEX(MD5(n))"),
+        ("id DATETIME(3), PRIMARY KEY (t, id)", "'2024-03-01' + INTERVAL n * 1000 MICROSECOND"),
+        ("id BIGINT UNSIGNED NOT NULL UNIQUE", "18446744073709551615 - n"),
+        ("id INT", "n"),
+    ],
+)
+def test_a_limit_gives_the_first_rows_whatever_the_key_and_for_parents_named_by_text(db, reader_of, declared, value):
+    db.sql(f"""
+        CREATE TABLE t (id INT PRIMARY KEY, code VARCHAR(9));
+        INSERT INTO t SELECT n, CONCAT(IF(n % 2, 'a', 'A'), n % 140) FROM {numbers(150)};
+        CREATE TABLE review (t VARCHAR(9), n INT, {declared}, KEY (t, n));
+        INSERT INTO review SELECT IF(n % 2, 'a1', CONCAT('a', n % 140)), n, {value} FROM {numbers(5000)}""")
+    reviews = {"many": "review", "join": {"code": "t"}, "value": "n", "order_by": "n DESC"}
+    expected = {id: {"x": each["x"][:2]} for id, each in reader_of(x=reviews)().items()}
+    with mock.patch.object(crowding, "FEW_PARENTS", 1000):
+        assert reader_of(x=reviews | {"limit": 2})() == expected
+
+
 def test_a_where_that_fails_on_a_child_still_fails_its_document(db, reader_of):
     fill(db, 1, 10)
-    with pytest.raises(Exception, match="BIGINT"):
+    with pytest.raises(RowError, match="BIGINT"):
         reader_of(x=REVIEWS | {"limit": 1, "where": "id * 4611686018427387904 > 0"})()
 
 
@@ -213,7 +237,9 @@ def test_random_includes_give_what_they_give_when_mysql_sends_every_child(db, re
         + ")"
         for id in range(300)
     )
-    keys = ", ".join(f"KEY (t, {name}{chance.choice(['', ' DESC', ', n'])})" for name in COLUMNS)
+    keys = ", ".join(
+        f"KEY (t, {name}{chance.choice(['', ' DESC', ', id DESC', ', n' * (name != 'n')])})" for name in COLUMNS
+    )
     db.sql(f"""
         CREATE TABLE t (id INT PRIMARY KEY, other INT); INSERT INTO t SELECT n, n % 3 FROM {numbers(70)};
         CREATE TABLE review (id INT PRIMARY KEY, t INT, {", ".join(VALUES)}, {keys});
