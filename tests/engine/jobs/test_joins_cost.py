@@ -121,7 +121,7 @@ def test_rows_that_only_mysql_would_join_dont_use_up_a_limit(db, reader_of, ours
     ("declared", "value"),
     [
         ("id VARCHAR(9) CHARSET latin1 PRIMARY KEY", "CONCAT('é', n)"),
-        ("id BINARY(16) PRIMARY KEY", "UNHEX(MD5(n))"),
+        ("id BINARY(16) PRIMARY KEY", "UNHEX(LEFT(SHA2(n, 256), 32))"),
         ("id DATETIME(3), PRIMARY KEY (t, id)", "'2024-03-01' + INTERVAL n * 1000 MICROSECOND"),
         ("id BIGINT UNSIGNED NOT NULL UNIQUE", "18446744073709551615 - n"),
         ("id INT", "n"),
