@@ -1,4 +1,4 @@
-"""CauseAndFix the keys that templates own. Only SCAN is used, a page at a time."""
+"""Finding the keys that templates own. Only SCAN is used, a page at a time."""
 
 import os
 import re
