@@ -6,8 +6,8 @@ LOCK := requirements.lock
 # The tests start binsync hundreds of times, and compiling it would take half of each start.
 unexport PYTHONDONTWRITEBYTECODE
 # Of these, `make test-fast` runs each test that asks for no server. The ignored file alone takes longer than the rest.
-FAST := tests/engine/simulated tests/engine/jobs tests/contracts/test_sources.py tests/config tests/mapping \
-	tests/model tests/source/ddl --ignore tests/mapping/test_key_conflicts.py
+FAST := tests/engine/simulated tests/engine/jobs tests/contracts/test_sources.py tests/contracts/test_memory.py \
+	tests/config tests/mapping tests/model tests/source/ddl --ignore tests/mapping/test_key_conflicts.py
 
 .PHONY: help demo test test-fast lint bench chaos lock
 

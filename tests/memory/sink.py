@@ -56,7 +56,7 @@ class Keyspace:
 
 
 def fitting(keys, patterns):
-    return sorted(key for key in keys if any(re.fullmatch(pattern, key) for pattern in patterns))
+    return sorted(key for key in keys if any(re.fullmatch(pattern, key, re.DOTALL) for pattern in patterns))
 
 
 class MemoryWriter(Writer, Sweeps, ReadsBack, Inspects):
