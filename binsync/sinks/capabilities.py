@@ -95,7 +95,7 @@ class Sweeps(ABC):
 
     @abstractmethod
     def sweep(self, job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint) -> Step:
-        """After the copy: remove what this lane wrote for the job's rules before `job.epoch`."""
+        """After the copy: remove its rules' entries with an epoch below `job.epoch` or above `checkpoint.epoch`."""
 
     def end_sweep(self) -> None:
         """The checkpoint no longer has the job, so whatever `prepare` stored can go."""

@@ -1,49 +1,46 @@
 """A sink for binsync that keeps one JSON document for each row in an SQLite file.
 
-    sinks: {local: {sqlite: shop.db, state: cache}, cache: {redis: "redis://localhost"}}
-    rules: {products: {table: products, fields: "*", to: [{sink: local, collection: products}]}}
-
-A file that was deleted is filled again. After putting back an older copy of it, run `binsync resync`.
+A deleted file is filled again, as is a copy from before the last start. After restoring a later one, run `resync`.
 """
 
 import json
 import secrets
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from binsync.config.model import Config
 from binsync.config.sections import DocumentOutput, Output, SinkSection, Text
 from binsync.errors import Outage
-from binsync.model.batch import Address, Batch
+from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint, Reconcile
 from binsync.model.lane_id import LaneId
-from binsync.sinks.capabilities import Inspects, ReadsBack, Step, Sweeps
-from binsync.sinks.contents import Contents, Page
+from binsync.sinks.capabilities import Inspects, Step, Sweeps
 from binsync.sinks.kind import SinkKind
 from binsync.sinks.protocol import Commit, Opened, OwnedByRule, Writer, Written
 from binsync.sinks.state_store import StateChanged
 
 PAGE = 1000
-# The checkpoint holds the lane's `home` too. Where they differ, the file was lost, or filled from another checkpoint.
+# Each leader puts a new token in the file, which shuts out the former one. The checkpoint holds it too, as `home`.
+# Where the two differ, the file was lost, restored, or filled from another checkpoint.
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, home TEXT, leader TEXT);
+CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, token TEXT);
 CREATE TABLE IF NOT EXISTS documents (lane TEXT, collection TEXT, id TEXT, body TEXT,
     rule TEXT AS (substr(json_extract(body, '$._binsync.owner'), instr(lane, '/') + 1)) STORED,
     epoch INTEGER AS (json_extract(body, '$._binsync.epoch')) STORED, PRIMARY KEY (lane, collection, id))"""
-HOME = "SELECT 1 FROM lanes WHERE lane = ? AND home = ?"
-FENCE = "UPDATE lanes SET leader = leader WHERE lane = ? AND leader = ?"  # A write, so it locks until the commit.
+HOME = "SELECT 1 FROM lanes WHERE lane = ? AND token = ?"
+FENCE = "UPDATE lanes SET token = token WHERE lane = ? AND token = ?"  # A write, so it locks until the commit.
 PUT = "REPLACE INTO documents VALUES (?, ?, ?, ?)"
-AT = "lane = ? AND collection = ? AND id = ?"
-ALL_BUT = "FROM documents WHERE lane = ? AND collection = ? AND rule NOT IN (SELECT value FROM json_each(?))"
-SWEEP = f"DELETE FROM documents WHERE rowid IN (SELECT rowid {ALL_BUT} AND epoch < ? LIMIT {PAGE})"
+DELETE = "DELETE FROM documents WHERE lane = ? AND collection = ? AND id = ?"
+SWEEP = f"""DELETE FROM documents WHERE rowid IN (SELECT rowid FROM documents WHERE lane = ? AND collection = ?
+    AND rule NOT IN (SELECT value FROM json_each(?)) AND epoch NOT BETWEEN ? AND ? LIMIT {PAGE})"""
 
 
-class SqliteWriter(Writer, Inspects, Sweeps, ReadsBack):
+class SqliteWriter(Writer, Inspects, Sweeps):
     def __init__(self, path: Path, deployment: str, lane: LaneId) -> None:
         self.path, self.name, self.lane = path, f"SQLite at {path}", f"{deployment}/{lane}"
-        self.leader = secrets.token_hex(8)
+        self.token = secrets.token_hex(8)
 
     @contextmanager
     def transaction(self, creates: bool = False, fenced: bool = False) -> Iterator[sqlite3.Connection]:
@@ -51,7 +48,7 @@ class SqliteWriter(Writer, Inspects, Sweeps, ReadsBack):
         try:
             with closing(sqlite3.connect(self.path if creates or self.path.exists() else ":memory:")) as db, db:
                 db.executescript(SCHEMA)
-                if fenced and not db.execute(FENCE, (self.lane, self.leader)).rowcount:
+                if fenced and not db.execute(FENCE, (self.lane, self.token)).rowcount:
                     raise StateChanged
                 yield db
         except (sqlite3.Error, OSError) as error:
@@ -60,9 +57,8 @@ class SqliteWriter(Writer, Inspects, Sweeps, ReadsBack):
     def open(self, owned: OwnedByRule, checkpoint: Checkpoint) -> Opened:
         with self.transaction(creates=True) as db:
             is_known = db.execute(HOME, (self.lane, checkpoint.home)).fetchone()
-            home = checkpoint.home if is_known else secrets.token_hex(8)
-            db.execute("REPLACE INTO lanes VALUES (?, ?, ?)", (self.lane, home, self.leader))
-        return Opened(untrusted=[] if is_known else list(owned), home=home)
+            db.execute("REPLACE INTO lanes VALUES (?, ?)", (self.lane, self.token))
+        return Opened(untrusted=[] if is_known else list(owned), home=self.token)
 
     def damage(self, checkpoint: Checkpoint) -> str:
         with self.transaction() as db:
@@ -75,41 +71,22 @@ class SqliteWriter(Writer, Inspects, Sweeps, ReadsBack):
                     if body:
                         db.execute(PUT, (self.lane, collection, id, body.decode()))
                     else:
-                        db.execute(f"DELETE FROM documents WHERE {AT}", (self.lane, collection, id))
+                        db.execute(DELETE, (self.lane, collection, id))
         return Written()
 
     def sweep(self, job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint) -> Step:
         """In the job's collections, the documents of removed and renamed rules go too."""
         removed, own = 0, {collection for rule in job.causes for collection in owned[rule].targets}
         others = {name: rule for name, rule in checkpoint.rules.items() if name not in job.causes}
+        current = job.epoch, checkpoint.epoch  # A higher epoch is from before the state was lost.
         with self.transaction(fenced=True) as db:
             for collection in {collection for each in owned.values() for collection in each.targets}:
                 spared = [name for name, rule in others.items() if rule.definition or collection not in own]
-                removed += db.execute(SWEEP, (self.lane, collection, json.dumps(spared), job.epoch)).rowcount
+                removed += db.execute(SWEEP, (self.lane, collection, json.dumps(spared), *current)).rowcount
         return Step(is_done=removed < PAGE)
-
-    def contents(self, owned: OwnedByRule, known: Collection[str], spared: Sequence[str]) -> Contents:
-        return SqliteContents(self, owned, known)
 
     def close(self) -> None:
         """No connection stays open."""
-
-
-class SqliteContents(Contents):
-    def __init__(self, writer: SqliteWriter, owned: OwnedByRule, known: Collection[str]) -> None:
-        self.transaction, self.lane, self.owned, self.known = writer.transaction, writer.lane, owned, known
-
-    def read(self, target: str, address: Address) -> bytes | None:
-        with self.transaction() as db:
-            row = db.execute(f"SELECT body FROM documents WHERE {AT}", (self.lane, target, address)).fetchone()
-        return row[0].encode() if row else None
-
-    def entries(self, rules: Collection[str], sample: int | None) -> Iterator[Page]:
-        for rule, collection in ((name, each) for name in rules for each in self.owned[name].targets):
-            values = self.lane, collection, json.dumps([each for each in self.known if each != rule]), sample or -1
-            with self.transaction() as db:  # Read at once, since an open cursor would hold up the leader.
-                ids = [id for (id,) in db.execute(f"SELECT id {ALL_BUT} ORDER BY random() LIMIT ?", values)]
-            yield from ((rule, collection, ids[at : at + PAGE]) for at in range(0, len(ids), PAGE))
 
 
 class SqliteSink(SinkSection):

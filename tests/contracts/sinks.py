@@ -96,6 +96,16 @@ class SweepContract:
         assert [len(held(each)) for each in others] == [2 + len(AWKWARD_IDS)] * 2
         assert not leader.checkpoint.due
 
+    def test_a_sweep_removes_what_was_written_under_a_clock_that_ran_ahead(self, lead, held):
+        leader = lead()
+        leader.checkpoint.epoch = 10**9  # As before the state was lost.
+        leader.write({1: "old", 2: "old"})
+        leader.begin_reconcile("t")
+        leader.finish("prepare")
+        leader.write({1: "new"})
+        leader.finish("sweep")
+        assert held(leader) == {"1": "new"}
+
     def test_a_new_leader_goes_on_with_a_sweep_from_its_saved_place(self, lead, held):
         leader = lead()
         leader.write(dict.fromkeys(range(MANY), "old"))

@@ -88,7 +88,7 @@ class TestOpenSearchWithStateInRedis(TestOpenSearch):
         assert connect().load().is_unproven
 
 
-class TestExample(SinkContract, SweepContract, ReadBackContract):
+class TestExample(SinkContract, SweepContract):
     definition: ClassVar = {}
 
     @pytest.fixture

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 from tests.agent import parse, rows_read
 from tests.faults import eventually
-from tests.scenes import await_warning, fill, fill_many, neighbour, rule, truth
+from tests.scenes import await_warning, fill, neighbour, rule, truth
 from tests.sinks.deployments import reconciles
 
 EXAMPLE = Path(__file__).parents[2] / "examples/sqlite_sink"
@@ -103,25 +103,31 @@ def test_a_row_that_fails_is_listed_until_a_retry_writes_it(db, agent, sinks, fi
     assert collection(file) == {"1": {"next": 2}, "2": {"next": 3}} and agent.json("dlq", "list") == []
 
 
-def test_verify_and_explain_find_what_differs_and_a_repair_mends_it(db, agent, sinks, file):
+def test_verify_does_not_vouch_for_what_it_cannot_read_back_and_a_resync_mends_it(db, agent, sinks, file):
     fill(db)
     agent.configure({"t": rule(LOCAL)}, sinks=sinks).once()
     db.sql("SET sql_log_bin = 0; UPDATE t SET v = 'second' WHERE id = 1; UPDATE t SET id = 4 WHERE id = 3")
-    said = agent.call("verify", status=1).stdout
-    assert all(f"1 {kind}" in said for kind in ("missing", "stale", "orphaned")), said
-    assert 'expected "second", found "first"' in agent.call("explain", "t", "1", status=1).stdout
-    agent.call("verify", "--repair")
+    assert agent.call("verify", status=None).returncode != 0
+    agent.call("resync", "t")
     assert collection(file) == truth(db)
 
 
-def test_an_edit_that_would_delete_most_entries_is_refused_until_it_is_confirmed(db, agent, sinks, file):
-    fill_many(db, 300)
+def test_a_renamed_rule_leaves_no_document_behind(db, agent, sinks, file):
+    fill(db)
     agent.configure({"t": rule(LOCAL)}, sinks=sinks).once()
-    for name in "t", "renamed":
-        said = agent.configure({name: rule(LOCAL, where="id < 100")}, sinks=sinks).once(status=1).stderr
-        assert "would delete 201 of its 300 entries in the collection `t`" in said and len(collection(file)) == 300
-    agent.call("resync", "renamed", "--allow-deletes")
-    assert len(collection(file)) == 99
+    agent.configure({"renamed": rule(LOCAL, where="id < 3")}, sinks=sinks).once()
+    assert collection(file).keys() == {"1", "2"}
+
+
+def test_a_copy_from_before_the_last_start_is_filled_again(db, agent, sinks, file):
+    fill(db)
+    agent.configure({"t": rule(LOCAL)}, sinks=sinks).once()
+    backup = file.read_bytes()
+    db.sql("UPDATE t SET v = 'second' WHERE id = 1; DELETE FROM t WHERE id = 2")
+    agent.once()
+    file.write_bytes(backup)
+    agent.once()
+    assert collection(file) == truth(db)
 
 
 def test_a_deleted_file_is_filled_again_even_while_nothing_changes(db, agent, sinks, file):
@@ -180,7 +186,7 @@ def test_it_needs_state_and_cannot_keep_anothers(agent, sinks):
     ("point", "cause"),
     [
         ({"broken": "no_such_module:Kind"}, "can't be loaded (ModuleNotFoundError"),
-        ({"broken": "binsync_sqlite:SqliteContents"}, "is not a subclass of SinkKind"),
+        ({"broken": "binsync_sqlite:SqliteWriter"}, "is not a subclass of SinkKind"),
         ({"misnamed": "binsync_sqlite:SqliteKind"}, "has no key `misnamed`"),
         ({"sqlite": "binsync_sqlite:SqliteKind"}, "has the key `collection` too"),
     ],
