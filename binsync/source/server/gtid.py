@@ -7,12 +7,15 @@ MariaDB's numbers may go back, as when a session sets gtid_seq_no. Its position 
 last, not the highest. So where a domain has several origins, the text repeats the last: "0-1-9,0-2-7,0-2-7".
 """
 
+import functools
 import re
 import struct
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
+from operator import ne
 
 Span = tuple[int, int]  # First and last number.
 
@@ -28,24 +31,15 @@ class GtidSet:
     lasts: Mapping[str, str] = field(default_factory=dict, compare=False)
     # What an origin had reached before its numbers went back. A reader that has passed a position stays past it.
     peaks: Mapping[str, int] = field(default_factory=dict, compare=False)
+    # Each origin's text, in order, once the set was printed. A set that is made from this one prints only what differs.
+    texts: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def parse(cls, text: str) -> "GtidSet":
         """Raises ValueError for text that neither server would print."""
         found: list[tuple[str, Span]] = []
         for part in filter(None, "".join(text.lower().split()).split(",")):
-            if position := MARIADB_GTID.fullmatch(part):
-                found.append((position[1], (1, int(position[2]))))
-                continue
-            server, first_word, *words = part.split(":")
-            origin = server = str(uuid.UUID(server))
-            for word in first_word, *words:
-                if (span := SPAN.fullmatch(word)) and 0 < int(span[1]) <= int(span[2] or span[1]):
-                    found.append((origin, (int(span[1]), int(span[2] or span[1]))))
-                elif TAG.fullmatch(word):
-                    origin = f"{server}:{word}"
-                else:
-                    raise ValueError(f"not a range or a tag: {word}")
+            found += members_of(part)
         repeated = [origin for (origin, _), count in Counter(found).items() if count > 1 and is_mariadb(origin)]
         return cls(cls()._merged(found), {domain_of(origin): origin for origin in repeated})
 
@@ -57,7 +51,16 @@ class GtidSet:
             if is_mariadb(origin) and span[1] < (highest := spans[origin][-1][1]):
                 spans[origin], peaks[origin] = (span,), max(highest, peaks.get(origin, 0))
         lasts.update((domain_of(origin), origin) for origin, _ in additions if is_mariadb(origin))
-        return GtidSet(spans, lasts, peaks)
+        return GtidSet(spans, lasts, peaks, self._texts_with(spans, dict(additions)))
+
+    def replaced(self, changed: Mapping[str, tuple[Span, ...]]) -> "GtidSet":
+        """With these of MySQL's origins as they are given."""
+        return GtidSet({**self.spans, **changed}, self.lasts, self.peaks, self._texts_with(changed, changed))
+
+    def _texts_with(self, spans: Mapping[str, tuple[Span, ...]], origins: Iterable[str]) -> dict[str, str]:
+        if not all(origin in self.texts for origin in origins):
+            return {}
+        return self.texts | {origin: text_of(origin, spans[origin]) for origin in origins}
 
     def __or__(self, other: "GtidSet") -> "GtidSet":
         lasts = dict(self.lasts)
@@ -79,12 +82,24 @@ class GtidSet:
         return {**self.spans, **merged}
 
     def covers(self, other: "GtidSet") -> bool:
-        return all(self.holds(origin, span) for origin, spans in other.spans.items() for span in spans)
+        return next(self._unheld(other), None) is None
+
+    def unheld(self, other: "GtidSet") -> "GtidSet":
+        """All that the other has of each origin which this set doesn't cover."""
+        return GtidSet({origin: other.spans[origin] for origin in self._unheld(other)})
+
+    def _unheld(self, other: "GtidSet") -> Iterator[str]:
+        # Most origins are former servers, and alike in both. They are passed over without a look from Python.
+        differing = compress(other.spans, map(ne, other.spans.values(), map(self.spans.get, other.spans)))
+        return (origin for origin in differing if not all(self.holds(origin, span) for span in other.spans[origin]))
 
     def holds(self, origin: str, span: Span) -> bool:
         if span[1] <= self.peaks.get(origin, 0):
             return True
         return any(first <= span[0] and span[1] <= last for first, last in self.spans.get(origin, ()))
+
+    def top(self, origin: str) -> int:
+        return self.spans[origin][-1][1] if origin in self.spans else 0
 
     def is_related(self, other: "GtidSet") -> bool:
         return not self.spans.keys().isdisjoint(other.spans)
@@ -135,13 +150,34 @@ class GtidSet:
 
     def __str__(self) -> str:
         counts = self._origin_counts() if self.lasts else Counter()
-        repeated = [(origin, self.spans[origin]) for domain, origin in sorted(self.lasts.items()) if counts[domain] > 1]
-        return ",".join(
-            f"{origin}-{spans[-1][1]}"
-            if is_mariadb(origin)
-            else origin + "".join(f":{first}" if first == last else f":{first}-{last}" for first, last in spans)
-            for origin, spans in sorted(self.spans.items()) + repeated
-        )
+        if not (texts := self.texts):  # In one step, as another thread may print the set too.
+            texts.update({origin: text_of(origin, spans) for origin, spans in sorted(self.spans.items())})
+        repeated = [texts[origin] for domain, origin in sorted(self.lasts.items()) if counts[domain] > 1]
+        return ",".join([*texts.values(), *repeated])
+
+
+def text_of(origin: str, spans: tuple[Span, ...]) -> str:
+    if is_mariadb(origin):
+        return f"{origin}-{spans[-1][1]}"
+    return origin + "".join(f":{first}" if first == last else f":{first}-{last}" for first, last in spans)
+
+
+@functools.lru_cache(maxsize=4096)
+def members_of(part: str) -> tuple[tuple[str, Span], ...]:
+    """Of the text between two commas. That of a former server is the same in each text that is parsed."""
+    if position := MARIADB_GTID.fullmatch(part):
+        return ((position[1], (1, int(position[2]))),)
+    server, first_word, *words = part.split(":")
+    origin = server = str(uuid.UUID(server))
+    found = []
+    for word in first_word, *words:
+        if (span := SPAN.fullmatch(word)) and 0 < int(span[1]) <= int(span[2] or span[1]):
+            found.append((origin, (int(span[1]), int(span[2] or span[1]))))
+        elif TAG.fullmatch(word):
+            origin = f"{server}:{word}"
+        else:
+            raise ValueError(f"not a range or a tag: {word}")
+    return tuple(found)
 
 
 def is_mariadb(origin: str) -> bool:

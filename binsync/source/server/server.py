@@ -7,11 +7,13 @@ from typing import Any
 
 from binsync.errors import Outage
 from binsync.net.addresses import MysqlAddress
+from binsync.source.server.executed import Executed
 from binsync.source.server.gtid import GtidSet, is_mariadb
 from binsync.source.server.session import QUERY_TIMEOUT, Session
 
 VISIBILITY_TIMEOUT = 30
 SILENCE_SECONDS = 10
+BACKLOG = 50  # Transactions. A reader that has taken more at once is probably behind the server.
 
 
 class Server:
@@ -19,17 +21,18 @@ class Server:
         self.session = session = Session(address, SILENCE_SECONDS)
         self.id = identify(session)
         self.read_only = session.value("SELECT @@global.read_only") not in (0, "OFF")
-        self.last_executed = self.executed()
+        self.gtid_executed = Executed(self._ask)
         self.visible = GtidSet()
+        self.last_executed = self.executed()
 
     def executed(self) -> GtidSet:
         if self.session.mariadb:
             ((state, position),) = self._ask("SELECT @@global.gtid_binlog_state, @@global.gtid_binlog_pos")
             # A commit may come between the two. Which GTID of the state was the last is then unknown.
             text = ",".join([state, *set(state.split(",")).intersection(position.split(","))])
+            self.last_executed = GtidSet.parse(text)
         else:
-            ((text,),) = self._ask("SELECT @@global.gtid_executed")
-        self.last_executed = GtidSet.parse(text)
+            self.last_executed = self.visible = self.gtid_executed.read()
         return self.last_executed
 
     def purged(self) -> GtidSet:
@@ -46,11 +49,14 @@ class Server:
                 self._await_commits(deadline)
                 self.visible = executed
             return
-        while not self.visible.covers(gtids):
-            self.visible = self.executed()
-            if not self.visible.covers(gtids):
-                self._check(deadline)
-                self._ask("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", [str(gtids)])
+        while (awaited := self.visible.unheld(gtids)).spans:
+            is_backlog = sum(awaited.top(origin) - self.visible.top(origin) for origin in awaited.spans) > BACKLOG
+            if is_backlog and self.executed().covers(gtids):  # That answer will serve the next batches too.
+                return
+            self._check(deadline)
+            if self._ask("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", [str(awaited)])[0][0] == 0:
+                self.visible = gtids
+                return
 
     def log_end(self) -> tuple[str, int]:
         """MariaDB's newest binlog file, and its size."""
