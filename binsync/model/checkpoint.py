@@ -40,6 +40,14 @@ class Position(BaseModel):
     rewind: str | None = None  # Read from here, to find the rows of XA transactions that are still open.
 
 
+class Ahead(BaseModel):
+    """An atomic sink has taken a part of the batch that ends here, and not that batch's checkpoint."""
+
+    position: Position
+    read_at: str = ""
+    added: dict[str, tuple[int, str]] = {}  # For each stream, how many entries it has got, and a digest of the last.
+
+
 class LogFile(BaseModel):
     number: int
     created: int
@@ -207,6 +215,7 @@ class Checkpoint(Stored):
     clock: int = 0  # Counts the log's entries; versions are made from it.
     epoch: int = 0  # The clock at the last job's start, written into each document.
     settled: bool = False  # Nothing was sent beyond this position.
+    ahead: Ahead | None = None  # Until a leader has read that far again.
     home: str = ""  # The identity of the index that holds this checkpoint.
     sink_identity: str = ""  # Under `state: SINK`, that of the server which holds the data.
     rules: dict[str, RuleState] = {}

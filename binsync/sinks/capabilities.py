@@ -79,7 +79,7 @@ class KeepsState(ABC):
     """Its `write` also saves the checkpoint and the dead letters, in `state`. Otherwise a StateStore does."""
 
     state: State
-    atomic = False  # A batch and its checkpoint are written together or not at all.
+    atomic = False  # A batch and its checkpoint are written together, or else the loaded checkpoint has `ahead`.
 
     @abstractmethod
     def identity(self) -> str:

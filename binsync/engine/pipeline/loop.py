@@ -105,6 +105,11 @@ class Loop:
         log.info("following", source=str(self.source.address), gtids=checkpoint.position.gtids)
         self.activity.lead()
         self.began_at = time.monotonic()
+        if checkpoint.ahead:  # What a crash cut short goes out again as one batch.
+            while self.outbox.is_behind_sink():
+                self._read(IDLE_WAIT)
+                self.stream.check()
+            self.outbox.drain()
         self.scheduler.step_cache_jobs()
 
     def _may_hide_jobs(self) -> bool:
@@ -116,13 +121,17 @@ class Loop:
         is_quiet = not self.outbox.is_unsaved and time.monotonic() - self.outbox.flushed_at > QUIET_AFTER
         return QUIET_WAIT if is_quiet else IDLE_WAIT
 
-    def _turn(self, timeout: float) -> bool:
-        """Whether there is more to do at once."""
+    def _read(self, timeout: float) -> None:
         stream, outbox, before = self.stream, self.outbox, self.stream.passed
         block = stream.read(timeout, by_transaction=bool(self.dispatcher.fed_rules))
         self.activity.turns += 1
         if block.ticks or stream.passed is not before:
             outbox.note_change(self.dispatcher.apply(block, outbox.batch))
+
+    def _turn(self, timeout: float) -> bool:
+        """Whether there is more to do at once."""
+        stream, outbox = self.stream, self.outbox
+        self._read(timeout)
         if not self.sink_is_current:
             self._open_sink()
         if time.monotonic() >= self.chores_at:

@@ -32,6 +32,7 @@ class Outbox:
         self.size = 0  # Roughly, in bytes.
         self.is_following = self.is_unsaved = False
         self.flushed_at = 0.0
+        self.started_at = active.plan.as_of  # Covers all that a former leader read from this history.
 
     def start_stream(self) -> None:
         self.stream.start()
@@ -44,6 +45,16 @@ class Outbox:
     def is_full(self) -> bool:
         return self.size >= BATCH_BYTES or len(self.batch) >= self.sink.writer.batch_entries
 
+    def is_behind_sink(self) -> bool:
+        """Whether the sink has values from further on in the log, which a flush now would take back."""
+        if not (ahead := self.checkpoint.ahead) or (passed := self.stream.passed).covers(self.started_at):
+            return False
+        goal, here = ahead.position, self.stream.bookmark().position
+        is_within = here.partial == goal.partial and here.offset >= goal.offset
+        return not (
+            passed.covers(passed.parse(goal.gtids)) and (is_within or passed.covers(passed.parse(goal.partial)))
+        )
+
     def await_visible(self) -> Offset:
         """Until a read sees all that the stream has delivered, which it returns."""
         self.active.source.await_visible(touched := self.stream.touched())
@@ -51,8 +62,9 @@ class Outbox:
 
     def flush(self, *, at_once: bool = False) -> None:
         """Blocks while the sink is busy, which is what bounds a lane's memory."""
-        checkpoint, touched = self.checkpoint, None
+        checkpoint, touched, resumes = self.checkpoint, None, None
         if self.is_following:
+            resumes, checkpoint.ahead = checkpoint.ahead, None
             checkpoint.position, committed_at, file = self.stream.bookmark()
             checkpoint.committed_at, checkpoint.file = committed_at or checkpoint.committed_at, file or checkpoint.file
             # Otherwise the application could refill a key from the old row, and a job could read it.
@@ -61,7 +73,7 @@ class Outbox:
         self.window.yield_to(self.batch)
         self.flights.await_room()
         due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
-        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved)
+        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved, resumes)
         batch, self.batch, self.size, self.is_unsaved = self.batch, Batch(), 0, False
         if at_once and not self.flights.flying:
             self.flights.write_here(batch, commit)

@@ -19,7 +19,7 @@ from binsync.sinks.state_store import StateChanged
 
 CONNECT_TIMEOUT = 5
 REPLY_TIMEOUT = 10
-STATE_CHANGED = "BINSYNC_STATE_CHANGED"
+STATE_CHANGED, NO_ROOM = "BINSYNC_STATE_CHANGED", "BINSYNC_NO_ROOM"
 REDIRECTS = redis.exceptions.AskError, redis.exceptions.TryAgainError  # MOVED is a kind of ASK.
 REDIRECTED_IN_SCRIPT = re.compile(r"non local key|being migrated")
 
@@ -28,6 +28,10 @@ Argument = str | bytes | int
 
 class Redirected(Outage):
     """The key's slot is on another primary of the Cluster, or on its way there."""
+
+
+class NoRoom(Outage):
+    """The server is at its maxmemory, and the script has changed nothing."""
 
 
 class Script:
@@ -61,8 +65,9 @@ class Client:
     def call(self, *arguments: Argument) -> Any:
         return self.call_all([arguments])[0]
 
-    def call_all(self, commands: Sequence[tuple[Argument, ...]]) -> list[Any]:
-        """In one round trip."""
+    def call_all(self, commands: Sequence[tuple[Argument, ...]], replies: list[Any] | None = None) -> list[Any]:
+        """In one round trip. `replies` also gets those before an error."""
+        replies = [] if replies is None else replies
         if self.sentinels:
             self._follow(self.sentinels)
         pool = self.pool
@@ -72,7 +77,9 @@ class Client:
                 # redis-py's own packing looks at each argument in Python, which costs more than decoding the row.
                 packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
                 connection.send_packed_command([packed], check_health=False)  # type: ignore[no-untyped-call]
-                return [connection.read_response() for _ in commands]
+                for _ in commands:
+                    replies.append(connection.read_response())
+                return replies
             except redis.RedisError:
                 if len(commands) > 1:  # The replies after an error are unread.
                     connection.disconnect()  # type: ignore[no-untyped-call]
@@ -84,6 +91,8 @@ class Client:
         except redis.RedisError as error:
             if STATE_CHANGED in str(error):
                 raise StateChanged from None
+            if NO_ROOM in str(error):
+                raise NoRoom(f"{self.name}: it is at its maxmemory") from None
             if isinstance(error, REDIRECTS) or REDIRECTED_IN_SCRIPT.search(str(error)):
                 raise Redirected(f"{self.name}: a slot is moving to another primary") from None
             with self.lock:

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeVar
@@ -44,6 +44,20 @@ class Operations:
         whole.formed |= batch.events  # Last, so that write.lua tests their keys as the other steps leave them.
         letters = (each.filed(clock) for each in batch.letters())
         whole.letters = [(letter.entry, letter.encode()) for letter in letters]
+        return whole
+
+    @classmethod
+    def joined(cls, parts: Sequence["Operations"]) -> "Operations":
+        """Each stream's entries keep their order, and the streams stay last."""
+        whole = cls(max(part.clock for part in parts), stale=[key for part in parts for key in part.stale])
+        for part in parts:
+            whole.stored |= part.stored
+            whole.deleted += part.deleted
+            whole.removed += part.removed
+            whole.letters += part.letters
+        formed = (pair for part in parts for pair in part.formed.items())
+        for form, entries in sorted(formed, key=lambda pair: pair[0].kind == "stream"):
+            whole.formed.setdefault(form, []).extend(entries)
         return whole
 
     def _sort_by_form(self) -> None:

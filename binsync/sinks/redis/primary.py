@@ -5,15 +5,16 @@ import time
 from collections.abc import Collection, Sequence
 from importlib.resources import files
 
-from binsync.model.checkpoint import DeadLetter
+from binsync.model.checkpoint import Ahead, DeadLetter
 from binsync.model.forms import decoded
 from binsync.sinks.protocol import Written
-from binsync.sinks.redis import keyspace
-from binsync.sinks.redis.client import Client, Script
+from binsync.sinks.redis import ahead, costs
+from binsync.sinks.redis.client import NO_ROOM, Argument, Client, NoRoom, Redirected, Script
 from binsync.sinks.redis.operations import Operations
 from binsync.sinks.redis.state import RedisState, fenced
 
 WIDEST = 2000  # Keys in one command: Lua unpacks at most 8,000 values.
+MEMBERS, KEYS = 300, 1000  # So many of either keep a script within `costs.BUDGET`.
 EVICTED, SWEPT = -1, 0
 ROOMY = 0.9  # Of maxmemory: below this, a server that was full is given data again.
 
@@ -32,19 +33,19 @@ local function remove(address)
   if redis.call('TYPE', key).ok == kind then redis.call(kind == 'set' and 'SREM' or 'ZREM', key, member) end
 end
 """
-WRITE = fenced(SHARED + files(__package__).joinpath("write.lua").read_text("utf-8"))
+WRITE = fenced(f"{SHARED}local NO_ROOM = '{NO_ROOM}'\n" + files(__package__).joinpath("write.lua").read_text("utf-8"))
 # The set holds its own name, so that its eviction shows.
 BEGIN_COLLECTING = fenced("redis.call('UNLINK', suspects) redis.call('SADD', suspects, suspects) save()")
 COLLECT = fenced("save() in_slices(3, #ARGV, 'SADD', suspects)")
 # The arguments: a cursor within the first key; then keys, each with its type. Returns the keys done, and a cursor.
 COLLECT_MEMBERS = fenced(f"""
 save()
-local cursor, room = ARGV[3], {keyspace.PAGE}
+local cursor, room = ARGV[3], {MEMBERS}
 for at = 4, #ARGV, 2 do
   local key, kind = ARGV[at], ARGV[at + 1]
   local found = redis.call('TYPE', key).ok
   if found == kind then
-    local page = redis.call(kind == 'set' and 'SSCAN' or 'ZSCAN', key, cursor, 'COUNT', {keyspace.PAGE})
+    local page = redis.call(kind == 'set' and 'SSCAN' or 'ZSCAN', key, cursor, 'COUNT', {MEMBERS})
     local prefix = 'binsync:' .. kind .. ':' .. #key .. ':' .. key .. ':'
     for n = 1, #page[2], kind == 'set' and 1 or 2 do redis.call('SADD', suspects, prefix .. page[2][n]) end
     if page[1] ~= '0' then return {{(at - 4) / 2, page[1]}} end
@@ -52,7 +53,7 @@ for at = 4, #ARGV, 2 do
   elseif found ~= 'none' then
     redis.call('SADD', suspects, key)
   end
-  cursor = '0'
+  cursor, room = '0', room - 1
   if room <= 0 then return {{(at - 2) / 2, cursor}} end
 end
 return {{(#ARGV - 3) / 2, '0'}}
@@ -60,7 +61,7 @@ return {{(#ARGV - 3) / 2, '0'}}
 SWEEP = fenced(f"""{SHARED}
 save()
 if redis.call('SREM', suspects, suspects) == 0 then return {EVICTED} end
-local entries = redis.call('SPOP', suspects, {keyspace.PAGE})
+local entries = redis.call('SPOP', suspects, {MEMBERS})
 for _, address in ipairs(entries) do remove(address) end
 if #entries > 0 then redis.call('HDEL', letters, unpack(entries)) end
 redis.call('SADD', suspects, suspects)
@@ -78,6 +79,14 @@ return found
 """)
 
 
+class Unfinished(Redirected):
+    """A slot moved under one of a batch's scripts. Those before it are done, and must not run again."""
+
+    def __init__(self, cause: Redirected, written: Written, rest: Sequence[Operations]) -> None:
+        super().__init__(str(cause))
+        self.written, self.rest = written, rest
+
+
 class Primary:
     """`width` is how many keys one command may name; where they could be in different slots, 1."""
 
@@ -87,11 +96,27 @@ class Primary:
     def run_id(self) -> str:
         return self.client.info("server").get("run_id", "unknown")
 
-    def apply(self, operations: Operations, checkpoint: str = "") -> Written:
-        """Does nothing if they need room that the server lacks."""
-        header = checkpoint, self.width, int(operations.needs_room()), operations.clock, f"{time.time():.3f}"
-        reply = self.state.run(WRITE, *header, *operations.arguments())
-        return Written(is_full=True) if reply == b"full" else Written(list(map(DeadLetter.decode, reply)))
+    def apply(self, operations: Operations, checkpoint: str = "", resumes: Ahead | None = None) -> Written:
+        """Does nothing if they need room that the server lacks. The last script saves the checkpoint."""
+        operations, added = ahead.without_added(operations, resumes)
+        shares, replies = costs.cut(operations, self.width), list[list[bytes]]()
+        is_noted = checkpoint and self.state.notes_ahead
+        marks = [*ahead.marks(shares, checkpoint, added)] if is_noted else [[]] * (len(shares) - 1)
+        calls = [self._call(share, share is shares[0] and operations.needs_room()) for share in shares]
+        try:
+            with self.state.saving(checkpoint) as last:
+                for call, fields in zip(calls, [*marks, last], strict=True):
+                    call[4:4] = len(fields), *fields
+                self.state.run_each(WRITE, calls, replies)
+        except NoRoom:
+            return Written(is_full=True)
+        except Redirected as error:
+            raise Unfinished(error, outcome(replies), shares[len(replies) :]) from None
+        return outcome(replies)
+
+    def _call(self, share: Operations, needs_room: bool) -> list[Argument]:
+        """Only a batch's first script asks for room, so that a full server takes all of the batch or none."""
+        return [self.width, int(needs_room), share.clock, f"{time.time():.3f}", *share.arguments()]
 
     def has_room(self) -> bool:
         """A server that has keys to evict stays near its limit for good."""
@@ -101,7 +126,9 @@ class Primary:
         return evicts or not 0 < ROOMY * int(info.get("maxmemory", 0)) <= int(info["used_memory"])
 
     def taken(self, keys: Collection[str], is_reconciling: bool) -> list[str]:
-        return list(map(decoded, self.client.run(TAKEN, [self.state.suspects] * is_reconciling, *keys)))
+        listed, suspects = list(keys), [self.state.suspects] * is_reconciling
+        pages = (listed[first : first + KEYS] for first in range(0, len(listed), KEYS))
+        return [decoded(key) for page in pages for key in self.client.run(TAKEN, suspects, *page)]
 
     def begin_collecting(self) -> None:
         self.state.run(BEGIN_COLLECTING)
@@ -112,7 +139,7 @@ class Primary:
 
     def collect_members(self, keys: Sequence[tuple[bytes, str]], cursor: bytes) -> tuple[int, bytes]:
         """About a page of the members of these keys, each given with its type. Returns where to go on."""
-        done, following = self.state.run(COLLECT_MEMBERS, cursor, *(part for pair in keys for part in pair))
+        done, following = self.state.run(COLLECT_MEMBERS, cursor, *(part for pair in keys[:MEMBERS] for part in pair))
         return done, following
 
     def sweep(self) -> int:
@@ -121,3 +148,9 @@ class Primary:
 
     def end_sweep(self) -> None:
         self.state.run(END_SWEEP)
+
+
+def outcome(replies: Sequence[Sequence[bytes]]) -> Written:
+    """Several scripts may file a letter for one key."""
+    letters = (DeadLetter.decode(text) for reply in replies for text in reply)
+    return Written([*{letter.entry: letter for letter in letters}.values()])

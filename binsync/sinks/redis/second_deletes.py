@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 
-from binsync.sinks.redis import keyspace
 from binsync.sinks.redis.client import Client, Script
 from binsync.sinks.redis.state import RedisState
+
+PAGE = 500
 
 # A key that waits for its second delete may have moved to another primary, so these only keep the list.
 # They are not fenced: whoever deletes a cached key does no harm.
 DUE = Script(f"""
 local waiting, time = KEYS[1] .. ':again', redis.call('TIME')
 local now = string.format('%.0f', time[1] * 1000 + time[2] / 1000)
-return {{now, redis.call('ZCARD', waiting), redis.call('ZRANGEBYSCORE', waiting, 0, now, 'LIMIT', 0, {keyspace.PAGE})}}
+return {{now, redis.call('ZCARD', waiting), redis.call('ZRANGEBYSCORE', waiting, 0, now, 'LIMIT', 0, {PAGE})}}
 """)
 DONE = Script("""
 local waiting = KEYS[1] .. ':again'
@@ -44,6 +45,6 @@ class SecondDeletes:
                 self.client.call("UNLINK", *keys)
                 state.client.run(DONE, [state.key], now, *keys)
             is_waiting |= waiting > len(keys)
-            has_more |= len(keys) == keyspace.PAGE
+            has_more |= len(keys) == PAGE
         self.emptied_at = -1 if is_waiting else batches
         return has_more

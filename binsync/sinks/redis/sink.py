@@ -15,7 +15,7 @@ from binsync.sinks.redis import keyspace, occupants
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.contents import RedisContents
 from binsync.sinks.redis.operations import Operations
-from binsync.sinks.redis.primary import Primary
+from binsync.sinks.redis.primary import Primary, Unfinished
 from binsync.sinks.redis.second_deletes import SecondDeletes
 from binsync.sinks.redis.spellings import Spellings
 from binsync.sinks.redis.state import RedisState
@@ -31,7 +31,7 @@ class Redis(Writer, KeepsState, Inspects, Sweeps, ReadsBack, CachesKeys):
     product = "Redis"
     atomic = True
     in_flight = 1
-    batch_entries = 3000  # A script holds up Redis's other clients, so it is kept to a few milliseconds.
+    batch_entries = 3000
     linger_seconds = 0.1
 
     def __init__(self, url: str, deployment: str, lane: str) -> None:
@@ -156,9 +156,13 @@ class Redis(Writer, KeepsState, Inspects, Sweeps, ReadsBack, CachesKeys):
     def apply(self, primary: Primary, operations: Operations, commit: Commit) -> Written:
         """What a full server can't take is shed, with a checkpoint that says so."""
         is_known_full = commit.is_full and operations.needs_room()
-        if is_known_full or (written := primary.apply(operations, commit.checkpoint)).is_full:
-            return replace(primary.apply(operations.shed(), full(commit.checkpoint)), is_full=True)
-        return written
+        if not is_known_full and not (written := primary.apply(operations, commit.checkpoint, commit.resumes)).is_full:
+            return written
+        try:
+            return replace(primary.apply(operations.shed(), full(commit.checkpoint), commit.resumes), is_full=True)
+        except Unfinished as error:
+            error.written = replace(error.written, is_full=True)
+            raise
 
     def contents(self, owned: OwnedByRule, known: Collection[str], spared: Sequence[str]) -> Contents:
         return RedisContents(self.client, [primary.client for primary in self.primaries], owned, spared)

@@ -1,25 +1,24 @@
 """A lane's own keys: `binsync:NAME:LANE:state`, and beside it `:requests`, `:letters` and `:suspects`."""
 
+import contextlib
 import itertools
 import secrets
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from redis.exceptions import NoScriptError
+
 from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
+from binsync.sinks.redis import moves
+from binsync.sinks.redis.ahead import note_ahead
 from binsync.sinks.redis.client import STATE_CHANGED, Argument, Client, Script
 from binsync.sinks.state_store import Record
 
 PAGE = 1000
 
 
-class Fenced(Script):
-    def __init__(self, body: str, source: str) -> None:
-        super().__init__(source)
-        self.body = body
-
-
-def fenced(body: str) -> Fenced:
+def fenced(body: str) -> Script:
     """A script that runs only if nobody else has written the state. Its own arguments start at ARGV[3].
 
     At maxmemory Redis lets a script go on once it has made a write that needs no memory, as HDEL is. So a full
@@ -42,22 +41,25 @@ local function save(...)
 end
 {body}
 """
-    return Fenced(body, source)
+    return Script(source)
 
 
-SAVE_LEASE = fenced("save('lease', ARGV[3])")
+SAVE_FIELDS = fenced("save(unpack(ARGV, 3))")
 FORGET_LETTERS = fenced("in_slices(3, #ARGV, 'HDEL', letters) save()")
 # The HDEL lets it into a full server.
 POST = Script("redis.call('HDEL', KEYS[1], '') redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])")
 
 
 class RedisState:
+    notes_ahead = True  # Whether a batch that is cut says so in the state.
+
     def __init__(self, client: Client, deployment: str, lane: str, name: str = "state") -> None:
         self.client = client
         prefix = f"binsync:{deployment}:{lane}"
         self.key, self.suspects, self.letters_key = self.keys = [f"{prefix}:{x}" for x in (name, "suspects", "letters")]
         self.requests_key = f"{prefix}:requests"
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
+        self.saved: moves.Saved | None = None  # Unless the hash may hold something else.
         self.revision = ""
         self.revisions = map(f"{secrets.token_hex(8)}:{{}}".format, itertools.count())
 
@@ -68,18 +70,53 @@ class RedisState:
             self.revision = following
             return result
 
+    def run_each(self, script: Script, calls: Sequence[Sequence[Argument]], replies: list[Any]) -> None:
+        """In one round trip. Each expects the revision that the one before leaves, so none follows a failure."""
+        with self.lock:
+            try:
+                self._run_each(("EVALSHA", script.digest), calls, replies)
+            except NoScriptError:
+                self._run_each(("EVAL", script.source), calls[len(replies) :], replies)
+
+    def _run_each(self, start: tuple[str, str], calls: Sequence[Sequence[Argument]], replies: list[Any]) -> None:
+        revisions, known = [self.revision, *itertools.islice(self.revisions, len(calls))], len(replies)
+        commands = [(*start, len(self.keys), *self.keys, *revisions[at : at + 2], *it) for at, it in enumerate(calls)]
+        try:
+            self.client.call_all(commands, replies)
+        finally:
+            self.revision = revisions[len(replies) - known]
+
+    @contextlib.contextmanager
+    def saving(self, checkpoint: str) -> Iterator[moves.Fields]:
+        """The fields that a script must save within this block. The empty text saves none."""
+        if not checkpoint:
+            yield []
+            return
+        with self.lock:
+            following, self.saved = moves.following(self.saved, checkpoint), None
+            yield [*following.fields, "ahead", ""]
+            self.saved = following
+
     def load(self) -> Record:
-        checkpoint, lease, revision = self.client.call("HMGET", self.key, "checkpoint", "lease", "revision")
-        return Record(
-            checkpoint and Checkpoint.decode(checkpoint), lease and Lease.decode(lease), (revision or b"").decode()
-        )
+        names = "checkpoint", "moved", "ahead", "added", "lease", "revision"
+        base, moved, ahead, added, lease, revision = self.client.call("HMGET", self.key, *names)
+        if checkpoint := base and Checkpoint.decode(moves.merged(base, moved)):
+            note_ahead(checkpoint, base, ahead, added)
+        return Record(checkpoint, lease and Lease.decode(lease), (revision or b"").decode())
 
     def claim(self, seen: Record, lease: Lease) -> None:
-        self.revision = seen.revision
+        self.revision, self.saved = seen.revision, None
         self.renew(lease)
 
     def renew(self, lease: Lease) -> None:
-        self.run(SAVE_LEASE, lease.encode())
+        """It also brings the base up to date, which is all that an earlier release reads."""
+        with self.lock:
+            saved, self.saved, fields = self.saved, None, moves.Fields()
+            if saved and saved.base and (lease.released or saved.has_moved):
+                saved = (moves.whole if lease.released else moves.rebased)(saved.checkpoint)
+                fields = saved.fields
+            self.run(SAVE_FIELDS, "lease", lease.encode(), *fields)
+            self.saved = saved
 
     def requests(self) -> list[Request]:
         return [Request.decode(text) for text in self.client.call("HVALS", self.requests_key)]

@@ -7,17 +7,11 @@ from binsync.model.batch import Batch
 from binsync.model.checkpoint import DeadLetter, Lease
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.cluster.topology import Topology
-from binsync.sinks.redis.state import RedisState, fenced, field_of
+from binsync.sinks.redis.state import FORGET_LETTERS, SAVE_FIELDS, RedisState, fenced, field_of
 from binsync.sinks.state_store import Record
 
-# After the checkpoint: how many letters to clear, their names, and then names and letters to file.
-SAVE = fenced("""
-local last = 4 + ARGV[4]
-redis.call('HDEL', state, '')
-in_slices(5, last, 'HDEL', letters)
-in_slices(last + 1, #ARGV, 'HSET', letters)
-save('checkpoint', ARGV[3])
-""")
+ARGUMENTS = 1000  # Of one script. It is even, as a letter comes with its name.
+FILE_LETTERS = fenced("save() in_slices(3, #ARGV, 'HSET', letters)")
 
 
 class RedisStore(RedisState):
@@ -37,7 +31,11 @@ class RedisStore(RedisState):
         cleared = list(itertools.starmap(field_of, batch.entries())) if self.may_have_letters else []
         filed = [part for each in letters for part in (field_of(each.target, each.entry), each.encode())]
         self.may_have_letters |= bool(letters)
-        self.run(SAVE, checkpoint, len(cleared), *cleared, *filed)
+        for script, arguments in (FORGET_LETTERS, cleared), (FILE_LETTERS, filed):
+            for first in range(0, len(arguments), ARGUMENTS):
+                self.run(script, *arguments[first : first + ARGUMENTS])
+        with self.saving(checkpoint) as fields:
+            self.run(SAVE_FIELDS, *fields)
 
     def may_evict(self) -> bool:
         return bool(self.client.eviction_policy())

@@ -8,11 +8,16 @@ import orjson
 from binsync.model.forms import Form, decoded, encoded, member_address, member_at, unpack
 from binsync.sinks.contents import FIELDS_NAMED, MISSING, Mismatch, document_mismatch
 from binsync.sinks.redis.client import Client, Script
+from binsync.sinks.redis.costs import BUDGET, BYTES_PER_MICROSECOND
 from binsync.sinks.redis.keyspace import PAGE
 
-# The arguments: for each entry its key, its member, and the member's kind or nothing. Gives types and contents.
-READ = Script("""
-local found = {}
+ENTRY, TEXT = 5, 0.5  # The costs of reading an entry, and each string in it.
+MOST_READ = BUDGET // ENTRY
+
+# The arguments: for each entry its key, its member, and the member's kind or nothing. Gives types and contents, of as
+# many entries as fit the budget.
+READ = Script(f"""
+local found, room = {{}}, {BUDGET}
 for at = 1, #ARGV, 3 do
   local key, member, wanted = ARGV[at], ARGV[at + 1], ARGV[at + 2]
   local kind, held = redis.call('TYPE', key).ok, false
@@ -20,7 +25,11 @@ for at = 1, #ARGV, 3 do
   elseif wanted == '' and kind == 'hash' then held = redis.call('HGETALL', key)
   elseif wanted == kind and kind == 'zset' then held = redis.call('ZSCORE', key, member)
   elseif wanted == kind then held = redis.call('SISMEMBER', key, member) == 1 and '' end
-  found[#found + 1] = {kind, held}
+  found[#found + 1], room = {{kind, held}}, room - {ENTRY}
+  for _, text in ipairs(type(held) == 'table' and held or {{held or ''}}) do
+    room = room - {TEXT} - #text / {BYTES_PER_MICROSECOND}
+  end
+  if room <= 0 then break end
 end
 return found
 """)
@@ -28,10 +37,12 @@ return found
 
 def read(client: Client, addresses: Sequence[str]) -> Iterator[tuple[str, Any]]:
     """For each, its key's type; and the string, the hash's names and values, the score, b"" for a member, or None."""
-    for first in range(0, len(addresses), PAGE):
-        places = ((member_at(address) or ("", address, "")) for address in addresses[first : first + PAGE])
-        arguments = [encoded(part) for kind, key, member in places for part in (key, member, kind)]
-        yield from ((kind.decode(), held) for kind, held in client.run(READ, [], *arguments))
+    first, count = 0, MOST_READ
+    while first < len(addresses):
+        places = ((member_at(address) or ("", address, "")) for address in addresses[first : first + count])
+        found = client.run(READ, [], *(encoded(part) for kind, key, member in places for part in (key, member, kind)))
+        yield from ((kind.decode(), held) for kind, held in found)
+        first, count = first + len(found), min(2 * len(found), MOST_READ)
 
 
 def compare(client: Client, expected: Mapping[str, bytes]) -> dict[str, Mismatch]:

@@ -1,10 +1,12 @@
--- One batch and its checkpoint. After the fence's two arguments come the checkpoint, the keys that one command may
--- take, whether room is needed, the clock and the time; and then the sections of Operations.arguments.
-local width, clock, now = tonumber(ARGV[4]), ARGV[6], ARGV[7]
-if ARGV[5] == '1' and failed(redis.pcall('HSET', state, 'revision', ARGV[1]), 'OOM') then
-  redis.call('HDEL', state, '')
-  redis.call('HSET', state, 'revision', ARGV[2])
-  return 'full'
+-- One share of a batch. After the fence's two arguments come the keys that one command may take, whether room is
+-- needed, the clock and the time; a count, and so many names and values to save in the state; and then the sections
+-- of Operations.arguments.
+local width, clock, now, saved_end = tonumber(ARGV[3]), ARGV[5], ARGV[6], 7 + ARGV[7]
+if ARGV[4] == '1' and failed(redis.pcall('HSET', state, 'revision', ARGV[1]), 'OOM') then
+  return redis.error_reply(NO_ROOM)
+end
+if saved_end > 7 and ARGV[8] == 'ahead' then
+  ARGV[9] = redis.sha1hex(redis.call('HGET', state, 'checkpoint') or '') .. ARGV[9]
 end
 redis.call('HDEL', state, '') -- From here on a full server refuses nothing.
 local reconciling, has_letters = redis.call('EXISTS', suspects) == 1, redis.call('EXISTS', letters) == 1
@@ -181,7 +183,7 @@ local function append(first, last, rule, maxlen, has_gap)
   redis.call('XTRIM', key, 'MAXLEN', maxlen)
 end
 
-local at = 8
+local at = saved_end + 1
 while at <= #ARGV do
   local last = at + 3 + ARGV[at + 3]
   steps[ARGV[at]](at + 4, last, ARGV[at + 1], ARGV[at + 2])
@@ -196,5 +198,5 @@ if #streams > 0 then
   redis.call('HSET', state, 'revision', ARGV[1])
   for _, stream in ipairs(streams) do append(unpack(stream)) end
 end
-if ARGV[3] == '' then save() else save('checkpoint', ARGV[3]) end
+save(unpack(ARGV, 8, saved_end))
 return filed

@@ -12,6 +12,8 @@ def applied(checkpoint: Checkpoint) -> GtidSet:
 
 def judge(checkpoint: Checkpoint, server: str, executed: GtidSet, read_only: bool, atomic_sink: bool) -> Verdict:
     ours, is_same = applied(checkpoint), server == checkpoint.server
+    if ahead := checkpoint.ahead:
+        ours = ours | GtidSet.parse(ahead.position.gtids) | GtidSet.parse(ahead.position.partial)
     if is_same and executed.covers(ours):
         return Verdict.CONTINUES
     if not (executed.is_related(ours) or checkpoint.server in executed.spans):

@@ -26,7 +26,10 @@ class RoutedClient(Client):
         """Each entry has three arguments, of which the first is its key."""
 
         def read(client: Client, share: list[Entry]) -> Any:
-            return client.run(READ, [], *chain.from_iterable(share))
+            found: list[Any] = []
+            while len(found) < len(share):  # The script stops at its budget.
+                found += client.run(READ, [], *chain.from_iterable(share[len(found) :]))
+            return found
 
         return self._gather([tuple(arguments[at : at + 3]) for at in range(0, len(arguments), 3)], read)
 

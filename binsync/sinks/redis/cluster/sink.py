@@ -14,7 +14,7 @@ from binsync.sinks.redis.cluster.routing import RoutedClient
 from binsync.sinks.redis.cluster.state import ClusterState
 from binsync.sinks.redis.cluster.topology import REDIRECT_PAUSE, Topology
 from binsync.sinks.redis.operations import Operations
-from binsync.sinks.redis.primary import Primary
+from binsync.sinks.redis.primary import Primary, Unfinished
 from binsync.sinks.redis.sink import Redis
 from binsync.sinks.redis.state import RedisState
 from binsync.sinks.redis.sweeping import Sweeper
@@ -92,19 +92,24 @@ class RedisCluster(Redis):
         return [*parts, *((Primary(member.client, member, width=1), Operations()) for member in idle)]
 
     def _apply_all(self, parts: Sequence[Part], commit: Commit, outcomes: list[Written]) -> list[Operations]:
-        """Returns the parts that met a moving slot. Some of each may be applied."""
-        writes = {self.writers.submit(self.apply, *part, commit): part[1] for part in parts}
+        """Returns what met a moving slot, or came after that. Some of it may be applied."""
+        writes = [self.writers.submit(self.apply, *part, commit) for part in parts]
         wait(writes)
-        missed = [write for write in writes if isinstance(write.exception(), Redirected)]
-        outcomes += (write.result() for write in writes.keys() - missed)
-        return [writes[write] for write in missed]
+        missed: list[Operations] = []
+        for write in writes:
+            if isinstance(error := write.exception(), Unfinished):
+                outcomes.append(error.written)
+                missed += error.rest
+            else:
+                outcomes.append(write.result())
+        return missed
 
     def _redirect(self, missed: list[Operations], commit: Commit, outcomes: list[Written]) -> None:
         """Starting again from the checkpoint takes so long that a resharding would outrun it each time."""
 
         def send() -> None:
             self.copies.look()
-            missed[:] = self._apply_all([part for each in missed for part in self.parts(each)], commit, outcomes)
+            missed[:] = self._apply_all(self.parts(Operations.joined(missed)), commit, outcomes)
             if missed:
                 raise Redirected(f"{self.name}: a slot is open; finish moving it, as `redis-cli --cluster fix` does")
 

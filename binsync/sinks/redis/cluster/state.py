@@ -4,44 +4,31 @@ A copy moves with its slot and stays in use, so a primary may have several. The 
 the requests.
 """
 
-import functools
+import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 import orjson
 
 from binsync.errors import Outage
 from binsync.model.checkpoint import DeadLetter, Lease, Request
-from binsync.sinks.redis.client import Argument, Client, Script
+from binsync.sinks.redis import moves
+from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.cluster.recovery import Copy, Note, resolve
 from binsync.sinks.redis.cluster.topology import SLOTS, Layout, Topology, tag_for
 from binsync.sinks.redis.primary import Primary
-from binsync.sinks.redis.state import Fenced, RedisState, fenced
+from binsync.sinks.redis.state import RedisState
 from binsync.sinks.state_store import Record
-
-# The last argument is the note. Without one, the script saves no checkpoint.
-NOTING = """
-local note, save_plainly = table.remove(ARGV), save
-local function save(...)
-  if (...) ~= 'checkpoint' then save_plainly(...)
-  elseif note == '' then save_plainly()
-  else save_plainly('note', note, ...) end
-end
-"""
-
-
-@functools.cache
-def noting(script: Fenced) -> Script:
-    return fenced(NOTING + script.body)
 
 
 class Member(RedisState):
-    note = ""
+    notes_ahead = False  # A Cluster's batch is never atomic, and its replay starts from the oldest copy.
+    note = ""  # Without one, no checkpoint is saved.
 
-    def run(self, script: Script, *arguments: Argument) -> Any:
-        assert isinstance(script, Fenced)
-        return super().run(noting(script), *arguments, self.note)
+    @contextlib.contextmanager
+    def saving(self, checkpoint: str) -> Iterator[moves.Fields]:
+        with super().saving(checkpoint if self.note else "") as fields:
+            yield [*fields, "note", self.note] if fields else []
 
 
 class ClusterState:
@@ -64,13 +51,13 @@ class ClusterState:
         members, copies, leases, revisions = {}, {}, [], {}
         for tag in tags:
             member = members[tag] = Member(layout.client_for(tag), self.deployment, f"{self.lane}:{{{tag}}}")
-            checkpoint, note, lease, revision = member.client.call(
-                "HMGET", member.key, "checkpoint", "note", "lease", "revision"
+            checkpoint, moved, note, lease, revision = member.client.call(
+                "HMGET", member.key, "checkpoint", "moved", "note", "lease", "revision"
             )
             revisions[tag] = (revision or b"").decode()
             leases += [lease] if lease else []
             if checkpoint:
-                copies[tag] = Copy(checkpoint, Note.decode(note or b""))
+                copies[tag] = Copy(moves.merged(checkpoint, moved), Note.decode(note or b""))
                 tags += [each for each in copies[tag].note.tags if each not in tags]
         # Those in use already come first, and a new one is made only for a primary that has none.
         serving: dict[Client, str] = {}

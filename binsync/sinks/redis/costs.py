@@ -1,0 +1,97 @@
+"""Cuts a batch into the shares of several scripts, since Redis serves nobody else while one runs. No I/O.
+
+A cost is an estimate, in microseconds of Redis's time. Each errs on the high side.
+"""
+
+import functools
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice
+from operator import add
+
+from binsync.model.forms import Form
+from binsync.sinks.redis.operations import Item, Operations
+
+BUDGET = 2500  # Of one script.
+BYTES_PER_MICROSECOND = 300  # Lua copies and hashes each argument.
+# For each entry, apart from its bytes. They allow for a running reconcile, and for a set's slowest encoding.
+STORE, DELETE, INVALIDATE, REMOVE, LETTER = 1.2, 1.0, 0.7, 5, 2
+FORMED = {"string": 3, "hash": 8, "set": 6, "zset": 10, "highest": 12, "bump": 4, "again": 4, "stream": 6}
+ONE_BY_ONE = 1.0  # More for each entry where a command may name only one key.
+STREAM = 20  # For testing a stream's key and trimming it.
+FIELD, FIELD_PAIR = 0.8, 0.012  # Of a hash. Redis searches a small one from its start for each field that is set.
+SMALL_HASH = 512
+
+
+def cut(whole: Operations, width: int) -> list[Operations]:
+    """In the order of `sections`. Only a single entry can take a share over the budget."""
+    extra = ONE_BY_ONE * (width == 1)
+    if not (whole.formed or whole.letters) and plain_cost(whole, extra) <= BUDGET:
+        return [whole]
+    cutter, pairs = Cutter(whole.clock, extra), iter(whole.stored.items())
+    for share, run in cutter.spread(STORE, map(add, map(len, whole.stored), map(len, whole.stored.values()))):
+        share.stored = dict(islice(pairs, run.stop - run.start))
+    for share, run in cutter.spread(DELETE, map(len, whole.deleted)):
+        share.deleted = whole.deleted[run]
+    for share, run in cutter.spread(REMOVE, map(len, whole.removed)):
+        share.removed = whole.removed[run]
+    for share, run in cutter.spread(INVALIDATE, map(len, stale := [*whole.stale])):
+        share.stale = stale[run]
+    for share, run in cutter.spread(LETTER, (len(entry) + len(letter) for entry, letter in whole.letters)):
+        share.letters = whole.letters[run]
+    for form, items in whole.formed.items():
+        cutter.room -= STREAM * (form.kind == "stream")
+        for share, run in cutter.spread(FORMED[form.kind], weights(form, items)):
+            share.formed[form] = items[run]
+    return cutter.shares
+
+
+class Cutter:
+    def __init__(self, clock: int, extra: float) -> None:
+        self.clock, self.extra = clock, extra
+        self.shares = [Operations(clock)]
+        self.room: float = BUDGET
+
+    def spread(self, each: float, sizes: Iterable[float]) -> Iterator[tuple[Operations, slice]]:
+        """Runs of the entries that have these sizes, each with the share that is to take it."""
+        totals, first = [*accumulate(sizes, initial=0)], 0
+
+        def cost_to(end: int) -> float:
+            return (end - first) * (each + self.extra) + (totals[end] - totals[first]) / BYTES_PER_MICROSECOND
+
+        while first < len(totals) - 1:
+            end = bisect_right(range(len(totals)), self.room, first, key=cost_to) - 1
+            if end <= first and self.shares[-1] != Operations(self.clock):
+                self.shares.append(Operations(self.clock))
+                self.room = BUDGET
+                continue
+            end = max(end, first + 1)
+            yield self.shares[-1], slice(first, end)
+            self.room, first = self.room - cost_to(end), end
+
+
+def plain_cost(whole: Operations, extra: float) -> float:
+    """Most batches need no cut, and this tells without a look at each entry from Python."""
+    groups = (whole.stored, STORE), (whole.deleted, DELETE), (whole.removed, REMOVE), (whole.stale, INVALIDATE)
+    each = sum(
+        len(keys) * (cost + extra) + sum(map(len, keys)) / BYTES_PER_MICROSECOND for keys, cost in groups if keys
+    )
+    return each + sum(map(len, whole.stored.values())) / BYTES_PER_MICROSECOND
+
+
+def weights(form: Form, items: Sequence[Item]) -> Iterable[float]:
+    """In bytes."""
+    if form.kind == "stream":
+        return [len(item[0]) + len(item[5]) + len(item[6]) for item in items]
+    if form.kind == "hash":  # The script parses the list, and so copies each text again.
+        return [len(key) + 3 * len(listed) + fields_weight(listed.count(b',"')) for key, listed, _ in items]
+    if form.kind in ("bump", "again"):
+        return [len(item[0]) for item in items]
+    return [len(item[0]) + len(item[1]) for item in items]
+
+
+@functools.lru_cache(maxsize=1000)
+def fields_weight(strings: int) -> float:
+    """Within a JSON string a quote is escaped, so `,"` counts a hash's names and texts."""
+    fields = strings / 2 + 1
+    return fields * (FIELD + FIELD_PAIR * min(fields, SMALL_HASH)) * BYTES_PER_MICROSECOND
