@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import Ahead, Checkpoint, DeadLetter, IndexState
+from binsync.model.checkpoint import Checkpoint, DeadLetter, IndexState
 from binsync.model.forms import Form
 
 
@@ -31,7 +31,6 @@ class Commit:
     asks_first: bool = False  # The write may raise MostlyRejected.
     due: Collection[str] = ()  # Rules that are about to be copied. An entry whose new form is rejected stays till then.
     is_full: bool = False  # An earlier write found the sink full, and it has had no room since.
-    resumes: Ahead | None = None  # What the sink's state said it had of this batch. Only a sink that says so gets it.
 
 
 @dataclass(frozen=True)

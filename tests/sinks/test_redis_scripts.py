@@ -68,9 +68,8 @@ def sink(redis_server):
 
 
 def write(sink, batch, upto=2):
-    """As a lane does, it hands back what the state says of a batch that was cut short."""
-    stored, checkpoint = sink.state.load().checkpoint, Checkpoint(server=A, position=Position(gtids=f"{A}:1-{upto}"))
-    return sink.write(batch, Commit(checkpoint.encode(), upto, None, resumes=stored and stored.ahead))
+    checkpoint = Checkpoint(server=A, position=Position(gtids=f"{A}:1-{upto}"))
+    return sink.write(batch, Commit(checkpoint.encode(), upto, None))
 
 
 def writes(body, count=MANY, address="t:{}".format):
@@ -183,6 +182,17 @@ def test_a_stream_gets_each_entry_once_however_often_its_batch_is_cut_short(sink
     assert added(redis_server.client, "a") == [*range(600)] and added(redis_server.client, "b") == [*range(3300)]
 
 
+def test_a_leader_that_dies_before_its_replay_hands_on_what_was_added(sink, redis_server):
+    with dying_after(2):
+        write(sink, entries(range(2000)))
+    with leading(redis_server.url) as sink:
+        sink.write(Batch(), Commit(sink.state.load().checkpoint.encode(), 1, None))
+    with leading(redis_server.url) as sink:
+        write(sink, entries(range(2000)))
+        write(sink, entries([2000]), 3)
+    assert added(redis_server.client) == [*range(2001)]
+
+
 def test_a_replay_that_gives_other_entries_adds_them_all_after_a_gap(sink, redis_server):
     with dying_after(1):
         write(sink, entries(range(2000)))
@@ -248,10 +258,10 @@ def test_a_slot_that_moves_under_a_later_script_repeats_none_before_it():
     staying, moving = "b", "f"
     with RedisCluster() as cluster, leading(cluster.url) as sink:
         source = cluster.owner(slot := slot_of(moving.encode()))
-        sink.write(Batch(), Commit(Checkpoint(server=A, position=Position()).encode(), 1, None))
+        write(sink, Batch(), 1)
         cluster.move_slots([slot], next(each for each in cluster.servers if each is not source))
         batch = entries(range(2000), moving, entries(range(2000), staying, writes(Form("hash", "t").tag() + WIDE, 900)))
-        sink.write(batch, Commit(Checkpoint(server=B, position=Position()).encode(), 2, None))
+        write(sink, batch)
         assert added(cluster.client, staying) == added(cluster.client, moving) == [*range(2000)]
         assert not structures.compare(sink.client, batch.writes[KEYSPACE])
-        assert sink.state.load().checkpoint.server == B
+        assert sink.state.load().checkpoint.position.gtids == f"{A}:1-2"

@@ -62,9 +62,9 @@ class Outbox:
 
     def flush(self, *, at_once: bool = False) -> None:
         """Blocks while the sink is busy, which is what bounds a lane's memory."""
-        checkpoint, touched, resumes = self.checkpoint, None, None
+        checkpoint, touched = self.checkpoint, None
         if self.is_following:
-            resumes, checkpoint.ahead = checkpoint.ahead, None
+            checkpoint.ahead = None  # The loop has read that far again.
             checkpoint.position, committed_at, file = self.stream.bookmark()
             checkpoint.committed_at, checkpoint.file = committed_at or checkpoint.committed_at, file or checkpoint.file
             # Otherwise the application could refill a key from the old row, and a job could read it.
@@ -73,7 +73,7 @@ class Outbox:
         self.window.yield_to(self.batch)
         self.flights.await_room()
         due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
-        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved, resumes)
+        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved)
         batch, self.batch, self.size, self.is_unsaved = self.batch, Batch(), 0, False
         if at_once and not self.flights.flying:
             self.flights.write_here(batch, commit)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Sequence
 from importlib.resources import files
 
-from binsync.model.checkpoint import Ahead, DeadLetter
+from binsync.model.checkpoint import Checkpoint, DeadLetter
 from binsync.model.forms import decoded
 from binsync.sinks.protocol import Written
 from binsync.sinks.redis import ahead, costs
@@ -96,9 +96,11 @@ class Primary:
     def run_id(self) -> str:
         return self.client.info("server").get("run_id", "unknown")
 
-    def apply(self, operations: Operations, checkpoint: str = "", resumes: Ahead | None = None) -> Written:
+    def apply(self, operations: Operations, checkpoint: str = "") -> Written:
         """Does nothing if they need room that the server lacks. The last script saves the checkpoint."""
-        operations, added = ahead.without_added(operations, resumes)
+        # A lane keeps `ahead` in its checkpoint until it sends the batch again.
+        is_replay = checkpoint and self.state.inherited and not Checkpoint.decode(checkpoint).ahead
+        operations, added = ahead.without_added(operations, self.state.inherited if is_replay else None)
         shares, replies = costs.cut(operations, self.width), list[list[bytes]]()
         is_noted = checkpoint and self.state.notes_ahead
         marks = [*ahead.marks(shares, checkpoint, added)] if is_noted else [[]] * (len(shares) - 1)
@@ -112,6 +114,8 @@ class Primary:
             return Written(is_full=True)
         except Redirected as error:
             raise Unfinished(error, outcome(replies), shares[len(replies) :]) from None
+        if is_replay:
+            self.state.inherited = None
         return outcome(replies)
 
     def _call(self, share: Operations, needs_room: bool) -> list[Argument]:

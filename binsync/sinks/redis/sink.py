@@ -156,10 +156,10 @@ class Redis(Writer, KeepsState, Inspects, Sweeps, ReadsBack, CachesKeys):
     def apply(self, primary: Primary, operations: Operations, commit: Commit) -> Written:
         """What a full server can't take is shed, with a checkpoint that says so."""
         is_known_full = commit.is_full and operations.needs_room()
-        if not is_known_full and not (written := primary.apply(operations, commit.checkpoint, commit.resumes)).is_full:
+        if not is_known_full and not (written := primary.apply(operations, commit.checkpoint)).is_full:
             return written
         try:
-            return replace(primary.apply(operations.shed(), full(commit.checkpoint), commit.resumes), is_full=True)
+            return replace(primary.apply(operations.shed(), full(commit.checkpoint)), is_full=True)
         except Unfinished as error:
             error.written = replace(error.written, is_full=True)
             raise

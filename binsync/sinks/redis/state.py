@@ -9,7 +9,7 @@ from typing import Any
 
 from redis.exceptions import NoScriptError
 
-from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
+from binsync.model.checkpoint import Ahead, Checkpoint, DeadLetter, Lease, Request
 from binsync.sinks.redis import moves
 from binsync.sinks.redis.ahead import note_ahead
 from binsync.sinks.redis.client import STATE_CHANGED, Argument, Client, Script
@@ -60,6 +60,7 @@ class RedisState:
         self.requests_key = f"{prefix}:requests"
         self.lock = threading.RLock()
         self.saved: moves.Saved | None = None  # Unless the hash may hold something else.
+        self.inherited: Ahead | None = None  # What the former leader wrote of a batch, until that is written again.
         self.revision = ""
         self.revisions = map(f"{secrets.token_hex(8)}:{{}}".format, itertools.count())
 
@@ -106,6 +107,7 @@ class RedisState:
 
     def claim(self, seen: Record, lease: Lease) -> None:
         self.revision, self.saved = seen.revision, None
+        self.inherited = seen.checkpoint.ahead if seen.checkpoint else None
         self.renew(lease)
 
     def renew(self, lease: Lease) -> None:
