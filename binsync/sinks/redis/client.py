@@ -19,6 +19,7 @@ from binsync.sinks.state_store import StateChanged
 
 CONNECT_TIMEOUT = 5
 REPLY_TIMEOUT = 10
+WORTH_A_SEND = 16 << 10  # Joining longer commands costs more than sending each by itself.
 STATE_CHANGED, NO_ROOM = "BINSYNC_STATE_CHANGED", "BINSYNC_NO_ROOM"
 REDIRECTS = redis.exceptions.AskError, redis.exceptions.TryAgainError  # MOVED is a kind of ASK.
 REDIRECTED_IN_SCRIPT = re.compile(r"non local key|being migrated")
@@ -75,8 +76,9 @@ class Client:
             connection = pool.get_connection()
             try:
                 # redis-py's own packing looks at each argument in Python, which costs more than decoding the row.
-                packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
-                connection.send_packed_command([packed], check_health=False)  # type: ignore[no-untyped-call]
+                packed = [*map(hiredis.pack_command, commands)]  # type: ignore[arg-type]
+                packed = packed if packed and len(packed[0]) > WORTH_A_SEND else [b"".join(packed)]
+                connection.send_packed_command(packed, check_health=False)  # type: ignore[no-untyped-call]
                 for _ in commands:
                     replies.append(connection.read_response())
                 return replies

@@ -5,9 +5,8 @@ A cost is an estimate, in microseconds of Redis's time. Each errs on the high si
 
 import functools
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, islice
-from operator import add
 
 from binsync.model.forms import Form
 from binsync.sinks.redis.operations import Item, Operations
@@ -21,21 +20,22 @@ ONE_BY_ONE = 1.0  # More for each entry where a command may name only one key.
 STREAM = 20  # For testing a stream's key and trimming it.
 FIELD, FIELD_PAIR = 0.8, 0.012  # Of a hash. Redis searches a small one from its start for each field that is set.
 SMALL_HASH = 512
+SAMPLE = 100
 
 
 def cut(whole: Operations, width: int) -> list[Operations]:
     """In the order of `sections`. Only a single entry can take a share over the budget."""
     extra = ONE_BY_ONE * (width == 1)
-    if not (whole.formed or whole.letters) and plain_cost(whole, extra) <= BUDGET:
+    if fits(whole, extra):
         return [whole]
     cutter, pairs = Cutter(whole.clock, extra), iter(whole.stored.items())
-    for share, run in cutter.spread(STORE, map(add, map(len, whole.stored), map(len, whole.stored.values()))):
+    for share, run in cutter.spread(STORE + key_cost(whole.stored), map(len, whole.stored.values())):
         share.stored = dict(islice(pairs, run.stop - run.start))
     for share, run in cutter.spread(DELETE, map(len, whole.deleted)):
         share.deleted = whole.deleted[run]
     for share, run in cutter.spread(REMOVE, map(len, whole.removed)):
         share.removed = whole.removed[run]
-    for share, run in cutter.spread(INVALIDATE, map(len, stale := [*whole.stale])):
+    for share, run in cutter.spread_evenly(INVALIDATE + key_cost(stale := [*whole.stale]), len(stale)):
         share.stale = stale[run]
     for share, run in cutter.spread(LETTER, (len(entry) + len(letter) for entry, letter in whole.letters)):
         share.letters = whole.letters[run]
@@ -54,29 +54,39 @@ class Cutter:
 
     def spread(self, each: float, sizes: Iterable[float]) -> Iterator[tuple[Operations, slice]]:
         """Runs of the entries that have these sizes, each with the share that is to take it."""
-        totals, first = [*accumulate(sizes, initial=0)], 0
+        totals = [*accumulate(sizes, initial=0)]
+        return self._runs(len(totals) - 1, lambda end: end * (each + self.extra) + totals[end] / BYTES_PER_MICROSECOND)
 
-        def cost_to(end: int) -> float:
-            return (end - first) * (each + self.extra) + (totals[end] - totals[first]) / BYTES_PER_MICROSECOND
+    def spread_evenly(self, each: float, count: int) -> Iterator[tuple[Operations, slice]]:
+        return self._runs(count, lambda end: end * (each + self.extra))
 
-        while first < len(totals) - 1:
-            end = bisect_right(range(len(totals)), self.room, first, key=cost_to) - 1
+    def _runs(self, count: int, cost_before: Callable[[int], float]) -> Iterator[tuple[Operations, slice]]:
+        first = 0
+        while first < count:
+            end = bisect_right(range(count + 1), cost_before(first) + self.room, first, key=cost_before) - 1
             if end <= first and self.shares[-1] != Operations(self.clock):
                 self.shares.append(Operations(self.clock))
                 self.room = BUDGET
                 continue
             end = max(end, first + 1)
             yield self.shares[-1], slice(first, end)
-            self.room, first = self.room - cost_to(end), end
+            self.room, first = self.room - cost_before(end) + cost_before(first), end
 
 
-def plain_cost(whole: Operations, extra: float) -> float:
+def fits(whole: Operations, extra: float) -> bool:
     """Most batches need no cut, and this tells without a look at each entry from Python."""
-    groups = (whole.stored, STORE), (whole.deleted, DELETE), (whole.removed, REMOVE), (whole.stale, INVALIDATE)
-    each = sum(
-        len(keys) * (cost + extra) + sum(map(len, keys)) / BYTES_PER_MICROSECOND for keys, cost in groups if keys
-    )
-    return each + sum(map(len, whole.stored.values())) / BYTES_PER_MICROSECOND
+    total = 0.0
+    for keys, each in (whole.stored, STORE), (whole.deleted, DELETE), (whole.stale, INVALIDATE):
+        if keys:
+            total += len(keys) * (each + extra + key_cost(keys))
+    if total > BUDGET or whole.formed or whole.letters or whole.removed:
+        return False
+    return total + sum(map(len, whole.stored.values())) / BYTES_PER_MICROSECOND <= BUDGET
+
+
+def key_cost(keys: Collection[str]) -> float:
+    """Of one key's bytes. The first few stand for all, since measuring each would cost the lane a fifth more."""
+    return sum(map(len, islice(keys, SAMPLE))) / (min(len(keys), SAMPLE) or 1) / BYTES_PER_MICROSECOND
 
 
 def weights(form: Form, items: Sequence[Item]) -> Iterable[float]:

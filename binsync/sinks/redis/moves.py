@@ -5,9 +5,9 @@ because an earlier release replaces the base and leaves `moved` behind.
 """
 
 import hashlib
-from dataclasses import dataclass
 from itertools import compress, count
 from operator import ne
+from typing import NamedTuple
 
 import orjson
 
@@ -19,16 +19,14 @@ UNSKIPPED, SKIPPED = '"skipped":false', '"skipped":true'
 Fields = list[str | bytes]  # Names and values.
 
 
-@dataclass(frozen=True)
-class Base:
+class Base(NamedTuple):
     digest: str
     moving: list[str]
     still: str
     skipped_at: int
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(NamedTuple):
     """What a save has left in the hash, and the fields that it wrote for that."""
 
     checkpoint: str

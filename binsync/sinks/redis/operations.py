@@ -107,7 +107,9 @@ class Operations:
 
     def sections(self) -> Iterator[tuple[str, str, int, list[Any]]]:
         """Each has the name of a step in write.lua, a rule, an amount, and the step's arguments."""
-        yield "store", "", 0, [*chain.from_iterable(self.stored.items())]
+        pairs: list[Any] = [None] * (2 * len(self.stored))
+        pairs[::2], pairs[1::2] = self.stored, self.stored.values()
+        yield "store", "", 0, pairs
         yield "delete", "", 0, self.deleted
         yield "remove", "", 0, self.removed
         yield "invalidate", "", 0, [*self.stale]

@@ -13,6 +13,7 @@ from binsync.source.server.session import QUERY_TIMEOUT, Session
 
 VISIBILITY_TIMEOUT = 30
 SILENCE_SECONDS = 10
+FEW_ORIGINS = 4
 BACKLOG = 50  # Transactions. A reader that has taken more at once is probably behind the server.
 
 
@@ -49,14 +50,15 @@ class Server:
                 self._await_commits(deadline)
                 self.visible = executed
             return
-        while (awaited := self.visible.unheld(gtids)).spans:
-            is_backlog = sum(awaited.top(origin) - self.visible.top(origin) for origin in awaited.spans) > BACKLOG
-            if is_backlog and self.executed().covers(gtids):  # That answer will serve the next batches too.
+        while not self.visible.covers(gtids):
+            awaited = gtids if len(gtids.spans) <= FEW_ORIGINS else self.visible.unheld(gtids)
+            # The whole set may serve the next batches too. A long one is worth that only in a backlog.
+            leads = (awaited.top(origin) - self.visible.top(origin) for origin in awaited.spans)
+            if (awaited is gtids or sum(leads) > BACKLOG) and self.executed().covers(gtids):
                 return
             self._check(deadline)
             if self._ask("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", [str(awaited)])[0][0] == 0:
                 self.visible = gtids
-                return
 
     def log_end(self) -> tuple[str, int]:
         """MariaDB's newest binlog file, and its size."""
