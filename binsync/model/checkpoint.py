@@ -213,6 +213,7 @@ class Checkpoint(Stored):
     read_at: str = ""  # Joined documents are read ahead of the position: at most up to these GTIDs.
     committed_at: float = 0  # Of the last transaction applied, by the clock of the server that committed it.
     clock: int = 0  # Counts the log's entries; versions are made from it.
+    batches: int = 0  # Written to a sink that keeps no state, which tells by this that it was restored.
     epoch: int = 0  # The clock at the last job's start, written into each document.
     settled: bool = False  # Nothing was sent beyond this position.
     ahead: Ahead | None = None  # Until a leader has read that far again.

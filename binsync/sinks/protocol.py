@@ -31,6 +31,7 @@ class Commit:
     asks_first: bool = False  # The write may raise MostlyRejected.
     due: Collection[str] = ()  # Rules that are about to be copied. An entry whose new form is rejected stays till then.
     is_full: bool = False  # An earlier write found the sink full, and it has had no room since.
+    number: int = 0  # The checkpoint's `batches`, with this one.
 
 
 @dataclass(frozen=True)

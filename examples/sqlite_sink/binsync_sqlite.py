@@ -1,6 +1,6 @@
 """A sink for binsync that keeps one JSON document for each row in an SQLite file.
 
-A deleted file is filled again, as is a copy from before the last start. After restoring a later one, run `resync`.
+A file that was deleted, or restored from an older copy, is filled again.
 """
 
 import json
@@ -23,14 +23,14 @@ from binsync.sinks.state_store import StateChanged
 
 PAGE = 1000
 # Each leader puts a new token in the file, which shuts out the former one. The checkpoint holds it too, as `home`.
-# Where the two differ, the file was lost, restored, or filled from another checkpoint.
+# Where the two differ, or the file has had fewer batches, it was lost, restored, or filled from another checkpoint.
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, token TEXT);
+CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, token TEXT, batches INTEGER);
 CREATE TABLE IF NOT EXISTS documents (lane TEXT, collection TEXT, id TEXT, body TEXT,
     rule TEXT AS (substr(json_extract(body, '$._binsync.owner'), instr(lane, '/') + 1)) STORED,
     epoch INTEGER AS (json_extract(body, '$._binsync.epoch')) STORED, PRIMARY KEY (lane, collection, id))"""
-HOME = "SELECT 1 FROM lanes WHERE lane = ? AND token = ?"
-FENCE = "UPDATE lanes SET token = token WHERE lane = ? AND token = ?"  # A write, so it locks until the commit.
+HOME = "SELECT 1 FROM lanes WHERE lane = ? AND token = ? AND batches >= ?"
+FENCE = "UPDATE lanes SET batches = MAX(batches, ?1) WHERE lane = ?2 AND token = ?3 AND batches + 1 >= ?1"
 PUT = "REPLACE INTO documents VALUES (?, ?, ?, ?)"
 DELETE = "DELETE FROM documents WHERE lane = ? AND collection = ? AND id = ?"
 SWEEP = f"""DELETE FROM documents WHERE rowid IN (SELECT rowid FROM documents WHERE lane = ? AND collection = ?
@@ -43,12 +43,12 @@ class SqliteWriter(Writer, Inspects, Sweeps):
         self.token = secrets.token_hex(8)
 
     @contextmanager
-    def transaction(self, creates: bool = False, fenced: bool = False) -> Iterator[sqlite3.Connection]:
+    def transaction(self, creates: bool = False, batch: int | None = None) -> Iterator[sqlite3.Connection]:
         """A new connection each time suits any thread, and never holds a deleted file. A missing one reads as empty."""
         try:
             with closing(sqlite3.connect(self.path if creates or self.path.exists() else ":memory:")) as db, db:
                 db.executescript(SCHEMA)
-                if fenced and not db.execute(FENCE, (self.lane, self.token)).rowcount:
+                if batch is not None and not db.execute(FENCE, (batch, self.lane, self.token)).rowcount:
                     raise StateChanged
                 yield db
         except (sqlite3.Error, OSError) as error:
@@ -56,16 +56,17 @@ class SqliteWriter(Writer, Inspects, Sweeps):
 
     def open(self, owned: OwnedByRule, checkpoint: Checkpoint) -> Opened:
         with self.transaction(creates=True) as db:
-            is_known = db.execute(HOME, (self.lane, checkpoint.home)).fetchone()
-            db.execute("REPLACE INTO lanes VALUES (?, ?)", (self.lane, self.token))
+            is_known = db.execute(HOME, (self.lane, checkpoint.home, checkpoint.batches)).fetchone()
+            db.execute("REPLACE INTO lanes VALUES (?, ?, ?)", (self.lane, self.token, checkpoint.batches))
         return Opened(untrusted=[] if is_known else list(owned), home=self.token)
 
     def damage(self, checkpoint: Checkpoint) -> str:
         with self.transaction() as db:
-            return "" if db.execute(HOME, (self.lane, checkpoint.home)).fetchone() else f"{self.name} was replaced"
+            is_known = db.execute(HOME, (self.lane, checkpoint.home, checkpoint.batches - self.in_flight)).fetchone()
+        return "" if is_known else f"{self.name} was replaced"
 
     def write(self, batch: Batch, commit: Commit) -> Written:
-        with self.transaction(fenced=True) as db:
+        with self.transaction(batch=commit.number) as db:
             for collection, writes in batch.writes.items():
                 for id, body in writes.items():
                     if body:
@@ -79,7 +80,7 @@ class SqliteWriter(Writer, Inspects, Sweeps):
         removed, own = 0, {collection for rule in job.causes for collection in owned[rule].targets}
         others = {name: rule for name, rule in checkpoint.rules.items() if name not in job.causes}
         current = job.epoch, checkpoint.epoch  # A higher epoch is from before the state was lost.
-        with self.transaction(fenced=True) as db:
+        with self.transaction(batch=0) as db:
             for collection in {collection for each in owned.values() for collection in each.targets}:
                 spared = [name for name, rule in others.items() if rule.definition or collection not in own]
                 removed += db.execute(SWEEP, (self.lane, collection, json.dumps(spared), *current)).rowcount

@@ -129,8 +129,10 @@ class Reconciler:
         self.outbox.drain()
         if self.sweeps:
             self.sweeps.end_sweep()
-        elif repaired := [rule for rule, cause in job.causes.items() if cause.kind is not CauseKind.FIRST_START]:
-            log.warning("not swept", rules=repaired, cause="this sink can't find the entries of rows that are gone")
+        else:  # At a first start too, which is how one after lost state looks.
+            log.warning(
+                "not swept", rules=list(job.causes), cause="this sink can't find the entries of rows that are gone"
+            )
         for cause in refused_switches(checkpoint):
             log.error("not switched", cause=cause)
         log.info("reconciled", rules=list(job.causes), rows=job.copied, seconds=round(now - self.started_at, 1))

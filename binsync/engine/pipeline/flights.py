@@ -1,4 +1,4 @@
-"""The batches on their way to the sink. Writer threads get a batch and return an outcome, and touch nothing else."""
+"""The batches on their way to the sink. Writer threads get a batch and return an outcome, and touch only the sink."""
 
 from collections import deque
 from collections.abc import Callable, Mapping

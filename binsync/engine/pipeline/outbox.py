@@ -73,7 +73,9 @@ class Outbox:
         self.window.yield_to(self.batch)
         self.flights.await_room()
         due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
-        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved)
+        if not self.sink.keeps_state and self.batch:
+            checkpoint.batches += 1
+        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved, checkpoint.batches)
         batch, self.batch, self.size, self.is_unsaved = self.batch, Batch(), 0, False
         if at_once and not self.flights.flying:
             self.flights.write_here(batch, commit)

@@ -48,7 +48,7 @@ class HeldLease:
         self.state, self.lease, self.pulse = state, lease, pulse
         self.failure: Outage | None = None
         self.ended = threading.Event()
-        # An outage is a run of short tenures, and `status` must show its cause through each of them.
+        # In an outage the lane leads again and again, and `status` must show its cause through each of them.
         lease.waiting = seen.lease.waiting if seen.lease and seen.lease.holder == lease.holder else ""
         state.claim(seen, lease)
         self.keeper = threading.Thread(target=self._keep, name="lease", daemon=True)

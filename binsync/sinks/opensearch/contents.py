@@ -25,8 +25,8 @@ class SearchContents(Contents):
         self.indices, self.client, self.deployment, self.owned = indices, indices.client, deployment, owned
         self.sourceless = {
             name
-            for footprint in owned.values()
-            for name, definition in footprint.targets.items()
+            for owned_keys in owned.values()
+            for name, definition in owned_keys.targets.items()
             if definition["mappings"].get("_source", {}) not in ({}, {"enabled": True})
         }
 

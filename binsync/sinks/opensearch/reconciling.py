@@ -27,7 +27,7 @@ def prepare(
             state.would_lose = 0
             strangers.mark(state.building or state.live)
             if state.building:
-                emptied += (other for other, footprint in owned.items() if name in footprint.targets)
+                emptied += (other for other, owned_keys in owned.items() if name in owned_keys.targets)
     return Step(place=strangers.place(), sharing=emptied, emptied=emptied)
 
 
@@ -46,7 +46,7 @@ class Sweep:
         # Not a prefix query, which a cluster may forbid as expensive.
         ours = {"terms": {"_binsync.owner": [f"{self.deployment}/{name}" for name in checkpoint.rules]}}
         present = [f"{self.deployment}/{name}" for name, rule in checkpoint.rules.items() if rule.definition]
-        for name in {name for footprint in owned.values() for name in footprint.targets}:
+        for name in {name for owned_keys in owned.values() for name in owned_keys.targets}:
             # A rule may have left an index that others still use. An adopted index holds documents of nobody's.
             kept = {"terms": {"_binsync.owner": present}} if is_redone(name, job, owned) else ours
             kept = copied if self.current[name].building else kept  # A previous index may hold former rules' documents.
@@ -92,5 +92,5 @@ class Sweep:
 
 def is_redone(index: str, job: Reconcile, owned: OwnedByRule) -> bool:
     """Whether each of its rules is new, edited or resynced. Only then do a removed or renamed rule's documents go."""
-    causes = [job.causes.get(rule) for rule, footprint in owned.items() if index in footprint.targets]
+    causes = [job.causes.get(rule) for rule, owned_keys in owned.items() if index in owned_keys.targets]
     return all(cause and (cause.first_start or cause.is_asked) for cause in causes)

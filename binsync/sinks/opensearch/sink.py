@@ -83,8 +83,8 @@ class OpenSearch(Writer, KeepsState, Inspects, Sweeps, ReadsBack, Searches, Rein
     def foreign(self, owned: OwnedByRule, checkpoint: Checkpoint | None) -> dict[str, str]:
         return {
             rule: f"the index or alias `{name}` exists already"
-            for rule, footprint in owned.items()
-            for name in footprint.targets
+            for rule, owned_keys in owned.items()
+            for name in owned_keys.targets
             if self._is_foreign(name, checkpoint)
         }
 
@@ -207,7 +207,7 @@ class OpenSearch(Writer, KeepsState, Inspects, Sweeps, ReadsBack, Searches, Rein
         conditions = [{"terms": {"_binsync.refers": tokens}}, {"range": {"_binsync.epoch": {"lt": before}}}]
         conditions.append({"terms": {"_binsync.owner": [f"{self.deployment}/{rule}" for rule in owned]}})
         found: list[Referrer] = []
-        names = {name for footprint in owned.values() for name in footprint.targets}
+        names = {name for owned_keys in owned.values() for name in owned_keys.targets}
         for name, index in [(each, index) for each in names for index in self._indices(each)]:
             if index in self.outgrown and index != self._indices(name)[-1]:
                 continue  # A document that it won't take again would be found for ever.
@@ -236,4 +236,4 @@ class OpenSearch(Writer, KeepsState, Inspects, Sweeps, ReadsBack, Searches, Rein
 
 
 def definitions_in(owned: OwnedByRule) -> dict[str, Json]:
-    return {name: each for footprint in owned.values() for name, each in footprint.targets.items()}
+    return {name: each for owned_keys in owned.values() for name, each in owned_keys.targets.items()}

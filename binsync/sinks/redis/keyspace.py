@@ -25,7 +25,7 @@ def glob_for(patterns: Iterable[str]) -> str:
 
 def collections(keys: list[bytes], owned: OwnedByRule) -> dict[bytes, str]:
     """Those that a rule keeps as a "set" or a "zset"."""
-    kinds = (pair for footprint in owned.values() for pair in footprint.collections.items())
+    kinds = (pair for owned_keys in owned.values() for pair in owned_keys.collections.items())
     return {key: kind for pattern, kind in kinds for key in filter(matcher([pattern]), keys)}
 
 

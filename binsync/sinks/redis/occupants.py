@@ -49,10 +49,10 @@ def count_keys(client: Client, patterns: Sequence[str], spared: Sequence[str]) -
     return Counter({kind: round(count * scale) for kind, count in counts.items()}), scale == 1
 
 
-def are_mirrored(client: Client, footprint: OwnedKeys) -> bool:
+def are_mirrored(client: Client, owned_keys: OwnedKeys) -> bool:
     """Whether the keys that fit the rule's templates look just as it writes them: in type, lifetime and fields."""
-    for pattern in footprint.mirrored:
-        form, collection = footprint.lifetimes.get(pattern), footprint.collections.get(pattern)
+    for pattern in owned_keys.mirrored:
+        form, collection = owned_keys.lifetimes.get(pattern), owned_keys.collections.get(pattern)
         kinds = [form.kind] if form else [collection] if collection else ["string", "hash"]
         keys = keyspace.sample(client, [pattern], KEYS_COMPARED)[0][:KEYS_COMPARED]
         contents = structures.read(client, list(map(decoded, keys)))
@@ -64,7 +64,7 @@ def are_mirrored(client: Client, footprint: OwnedKeys) -> bool:
             if collection:
                 continue
             names = structures.as_texts(held) if kind == "hash" else members(held)
-            if names is None or (footprint.field_names and not names.keys() <= footprint.field_names):
+            if names is None or (owned_keys.field_names and not names.keys() <= owned_keys.field_names):
                 return False
     return True
 

@@ -112,7 +112,7 @@ class Redis(Writer, KeepsState, Inspects, Sweeps, ReadsBack, CachesKeys):
 
     def foreign(self, owned: OwnedByRule, checkpoint: Checkpoint | None) -> dict[str, str]:
         known = [pattern for rule in checkpoint.rules.values() for pattern in rule.mirrored] if checkpoint else []
-        new = {rule: [p for p in footprint.mirrored if p not in known] for rule, footprint in owned.items()}
+        new = {rule: [p for p in owned_keys.mirrored if p not in known] for rule, owned_keys in owned.items()}
         ours, unproven = keyspace.matcher(known), {rule: keyspace.matcher(new[rule]) for rule in new if new[rule]}
         found: dict[str, str] = {}
         wanted = [pattern for patterns in new.values() for pattern in patterns]
