@@ -132,10 +132,13 @@ def test_a_copy_from_before_the_last_start_is_filled_again(db, agent, sinks, fil
 
 def test_a_copy_from_earlier_in_the_same_run_is_filled_again(db, agent, sinks, file):
     fill(db)
-    with agent.configure({"t": rule(LOCAL)}, sinks=sinks).running():
-        backup = file.read_bytes()
-        db.sql("UPDATE t SET v = 'second' WHERE id = 1")
-        agent.wait()
+    process = agent.configure({"t": rule(LOCAL)}, sinks=sinks).start()
+    agent.call("wait")
+    backup = file.read_bytes()
+    db.sql("UPDATE t SET v = 'second' WHERE id = 1")
+    agent.call("wait")
+    process.terminate()
+    process.wait()
     file.write_bytes(backup)
     agent.once()
     assert collection(file) == truth(db)
