@@ -74,6 +74,13 @@ groups:
           summary: "The lane {{ $labels.lane }} has set {{ $value }} rows aside."
           description: "`binsync dlq list` shows why, and `binsync dlq retry` writes them again."
 
+      - alert: BinsyncRepeatedWipes
+        expr: sum by (deployment, lane) (increase(binsync_wipes_total[1h])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The lane {{ $labels.lane }} keeps deleting all cached keys of a template."
+          description: "MySQL bears the misses. `binsync status` gives the causes, and `binsync check` the fixes."
+
       - alert: BinsyncLaneUnsteady
         expr: |
           sum by (deployment, lane) (increase(binsync_restarts_total[30m])) > 3

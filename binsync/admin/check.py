@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from binsync.admin.costs import predicted_costs
 from binsync.admin.outlook import Outlook
 from binsync.config.lanes import all_lanes, by_shard, source_path
 from binsync.config.model import Config
@@ -21,7 +22,7 @@ from binsync.engine.sink import Sink, open_sink
 from binsync.errors import Outage, Problem, outage_problem
 from binsync.model.checkpoint import Checkpoint, Request
 from binsync.model.lane_id import LaneId
-from binsync.model.schema import Table, quote_name
+from binsync.model.schema import Table, TableName, quote_name
 from binsync.sinks.state_store import Record
 from binsync.source.protocol import ChangeSource, Verdict
 from binsync.source.registry import open_source
@@ -32,6 +33,7 @@ class Findings:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     actions: list[str] = field(default_factory=list)
+    costs: list[str] = field(default_factory=list)  # Of everyday events, where that is a copy or a wipe.
     config_is_wrong: bool = False
 
 
@@ -60,6 +62,7 @@ def check_shard(findings: Findings, config: Config, shard: str, lanes: Sequence[
             if plan:
                 findings.problems += plan.misfits.values()
                 findings.warnings += unindexed_joins(plan)
+                findings.costs += () if resync else predicted_costs(plan)
                 findings.config_is_wrong |= bool(plan.misfits.keys() - plan.denied)
             try:
                 with contextlib.closing(open_sink(config, lane)) as sink:
@@ -98,8 +101,13 @@ def index_parts(table: Table, columns: tuple[str, ...]) -> str:
 def check_lane(findings: Findings, plan: Plan, sink: Sink, resync: Resync | None) -> None:
     record = sink.load()
     checkpoint, requests = record.checkpoint, requests_for(plan, sink)
-    if checkpoint and any(rule.spelled_by_table for rule in checkpoint.rules.values()):
+    # Only the checkpoint tells a paused table from a skipped one.
+    if checkpoint and (any(plan.skipped.values()) or any(rule.spelled_by_table for rule in checkpoint.rules.values())):
         plan = plan.renewed(checkpoint, {})
+        findings.problems += plan.misfits.values()
+        findings.config_is_wrong |= bool(plan.misfits.keys() - plan.denied)
+    findings.problems += table_problems(plan.paused_tables, "is paused for")
+    findings.warnings += table_problems(plan.skipped, "skips")
     own = None
     if resync:
         rules = [resync.rule] if resync.rule else []
@@ -131,13 +139,22 @@ def check_lane(findings: Findings, plan: Plan, sink: Sink, resync: Resync | None
     findings.warnings += state_warnings(plan, record)
     for rule in (plan.rules.keys() & plan.bindings.keys()) - plan.paused.keys():
         asked = is_purged or (resync and (unrelated or resync.rule in (None, rule)))
-        steps = outlook.steps(rule, first_start=not asked) if asked or rule in new else ["resume from the checkpoint"]
-        if checkpoint and rule in new and any(name in checkpoint.indices for name in owned[rule].targets):
+        if asked or not checkpoint:
+            steps = outlook.steps(rule, first_start=not asked)
+        else:
+            steps = outlook.edit_steps(rule) if rule in new else ["resume from the checkpoint"]
+        has_index = checkpoint and any(name in checkpoint.indices for name in owned[rule].targets)
+        if has_index and rule in new and (asked or rule in outlook.adopted.due):
             steps.append("if a field's mapping has changed, build another index beside this one and switch to that")
         findings.actions += [f"{plan.lane}: rule `{rule}`: {step}" for step in steps]
     findings.problems += outlook.problems
     findings.warnings += outlook.warnings
     findings.actions.sort()
+
+
+def table_problems(unfit: Mapping[str, Mapping[TableName, Problem]], verb: str) -> Iterator[Problem]:
+    for rule, tables in unfit.items():
+        yield from (replace(it, cause=f"rule `{rule}` {verb} {name}: {it.cause}") for name, it in tables.items())
 
 
 def state_warnings(plan: Plan, record: Record) -> Iterator[Problem]:

@@ -44,6 +44,9 @@ def inspect_lane(
     if rule in plan.misfits:
         preflight.require_fit([plan], {lane: None})
     reports = list(previews(plan, rule, key))
+    for report in reports[:1]:
+        report.notes += (f"{name} is paused: {it.cause}" for name, it in plan.paused_tables[rule].items())
+        report.notes += (f"{name} is skipped: {it.cause}" for name, it in plan.skipped[rule].items() if not report.row)
     if compare:
         status = lane_status(config, lane)
         behind = f", {status.transactions_behind:,} transactions behind" if status.transactions_behind else ""
@@ -88,5 +91,7 @@ def look_up(entry: Entry, contents: Contents, expectation: Expectation) -> None:
     elif entry.actual is not None and not entry.failure:
         if claim := next((each for claims in expectation.claims(target, [address]) for each in claims), None):
             entry.note = f"it belongs to a row of {claim.binding.table.name}, by rule `{claim.binding.name}`"
+        elif expectation.may_be_paused(target, address):
+            entry.note = "it may belong to a paused table"
         else:
             entry.difference = "orphaned"

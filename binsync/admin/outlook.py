@@ -1,9 +1,15 @@
-"""What a reconcile of a rule would do to one sink, in sentences with counts, for `check` and `--dry-run`."""
+"""What a reconcile or an edit of a rule would do to one sink, in sentences with counts, for `check` and `--dry-run`."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+
+from structlog.testing import capture_logs
 
 from binsync.config.sections import InvalidatingOutput
+from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.jobs.rule_changes import adopt_rules
+from binsync.engine.monitoring.repairs import some
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Expectation
@@ -24,14 +30,40 @@ class Outlook:
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
 
+    @functools.cached_property
+    def adopted(self) -> Checkpoint:
+        """The checkpoint with the jobs that a start with this config would give it."""
+        assert self.checkpoint
+        checkpoint = self.checkpoint.model_copy(deep=True)
+        with capture_logs():  # Nothing is paused or skipped by this.
+            adopt_rules(JobQueue(checkpoint), self.plan, has_letters=self.sink.state.letter_count() > 0)
+        return checkpoint
+
     def steps(self, rule: str, first_start: bool) -> list[str]:
-        first = self.plan.bindings[rule][0]
-        outputs = {id(each.config): each.config for each in first.invalidations}.values()
+        sweeps = (self._sweep(rule, output, first_start) for output in self._invalidations(rule))
+        return [*self._copy(rule), *self._feeds(rule), *sweeps]
+
+    def edit_steps(self, rule: str) -> list[str]:
+        cause = self.adopted.due.get(rule)
+        wiped = {each for job in self.adopted.key_sweeps if job.rule == rule for each in job.wiped}
+        compared = [".".join(name) for job in self.adopted.comparisons if job.rule == rule for name in job.tables]
+        if cause and not cause.spares_cache:
+            return self.steps(rule, cause.first_start)
+        steps = [*self._copy(rule)] if cause else []
+        if compared and not cause:
+            steps.append(f"compare the entries of {some(compared)} with its rows, and write or delete what differs")
+        steps += filter(None, (self._sweep(rule, output, False, wiped) for output in self._invalidations(rule)))
         return [
-            *self._copy(rule),
-            *(f"add each change from then on to the stream `{form.subject}`" for form in first.feeds),
-            *(self._sweep(rule, output, first_start) for output in outputs),
+            *(steps or ["resume from the checkpoint: the edit costs no copy and no cached key"]),
+            *self._feeds(rule),
         ]
+
+    def _invalidations(self, rule: str) -> list[InvalidatingOutput]:
+        return list({id(each.config): each.config for each in self.plan.bindings[rule][0].invalidations}.values())
+
+    def _feeds(self, rule: str) -> list[str]:
+        feeds = self.plan.bindings[rule][0].feeds
+        return [f"add each change from then on to the stream `{form.subject}`" for form in feeds]
 
     def _copy(self, rule: str) -> Iterator[str]:
         binding, yields = self.plan.bindings[rule][0], rule_yields(self.expectation, rule)
@@ -50,28 +82,38 @@ class Outlook:
             cause, fix = f"nearly all rows of rule `{rule}` fail", f"correct what `binsync preview {rule}` shows"
             self.problems.append(Problem(self.plan.config.where("rules", rule), cause, fix))
 
-    def _sweep(self, rule: str, output: InvalidatingOutput, first_start: bool) -> str:
+    def _sweep(
+        self, rule: str, output: InvalidatingOutput, first_start: bool, only: Collection[str] | None = None
+    ) -> str:
+        """Empty if `only` has none of the output's patterns."""
         is_asked = first_start and output.start == "now"
         spared = is_asked and bool(self.checkpoint or not self.sink.may_lose_state())
         despite = ", despite `start: now`: the state of an earlier run may have been evicted" * is_asked
-        templates = " or ".join(f"`{template}`" for template in output.templates())
         outputs = (each for binding in self.plan.bindings[rule] for each in binding.invalidations)
         bound = [each for each in outputs if each.config == output]
+        keys = [key for each in bound for key in each.keys if only is None or key.pattern in only]
+        sources = {key.source for key in keys}
+        templates = " or ".join(f"`{each}`" for each in output.templates() if only is None or each in sources)
+        if not keys:
+            return ""
         if bound[0].form and bound[0].form.kind == "bump":
             return f"{'leave alone' if spared else 'bump'} the counters {templates} that exist{despite * (not spared)}"
         if spared:
             return f"leave the cached keys {templates} as they are"
-        patterns = sorted({key.pattern for each in bound for key in each.keys})
+        patterns = sorted({key.pattern for key in keys})
         if not isinstance(self.sink.writer, CachesKeys):
-            return f"invalidate the cached keys {templates}"
+            return f"invalidate all cached keys {templates}"
         kinds, is_exact = self.sink.writer.count_keys(patterns, self.data)
-        found = f"cached keys that match {templates}: {counted(kinds.total(), 'key', is_exact)} now"
+        total = kinds.total()
+        found = f"all {total:,} cached keys that match {templates}"
+        if total < 2 or not is_exact:
+            found = f"all cached keys that match {templates}: {counted(total, 'key', is_exact)} now"
         if lasting := Counter(
             {kind: n for kind, n in kinds.items() if kind and kind.type != "string" and not kind.expires}
         ):
             cause = f"keys that match {templates} may be the application's only copy: {described(lasting)}"
             self.warnings.append(Problem(self.plan.config.where("rules", rule), cause, "use a narrower template"))
-        return f"delete the {found}{f' ({described(kinds)})' * any(kinds)}{despite}"
+        return f"delete {found}{f' ({described(kinds)})' * any(kinds)}{despite}"
 
 
 def described(kinds: Counter[KeyKind] | Counter[KeyKind | None]) -> str:

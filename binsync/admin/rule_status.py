@@ -1,9 +1,10 @@
 """Each rule's line in `status`. No I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from binsync.engine.monitoring import repairs
 from binsync.engine.monitoring.counters import Letters, Phase, Share, shares
-from binsync.model.checkpoint import Checkpoint, Rates
+from binsync.model.checkpoint import Checkpoint, Rates, RepairRecord
 
 DOINGS: dict[Phase, str] = {
     "due": "its turn to be copied",
@@ -32,12 +33,40 @@ class RuleStatus:
     rows_per_second: float | None
     backfill: RuleBackfill | None
     dead_letters: int | None
+    paused_tables: dict[str, str] = field(default_factory=dict)  # Of a pattern, each with the cause.
+    skipped_tables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RepairStatus:
+    state: str  # done, running or waiting.
+    rung: str
+    cause: str
+    rule: str
+    table: str
+    gtid: str
+    rows: int
+    written: int
+    deleted: int
+    started_at: float | None
+    seconds: float | None
+
+
+def repair_statuses(checkpoint: Checkpoint) -> list[RepairStatus]:
+    def describe(repair: RepairRecord, state: str) -> RepairStatus:
+        facts = repair.model_dump(exclude={"kind", "started_at", "seconds"})
+        seconds = repair.seconds if state == "done" else None
+        return RepairStatus(state, **facts, started_at=repair.started_at or None, seconds=seconds)
+
+    pending = (describe(each, "running" if each.started_at else "waiting") for each in repairs.unfinished(checkpoint))
+    return [*(describe(each, "done") for each in checkpoint.repaired), *pending]
 
 
 def rule_statuses(
     checkpoint: Checkpoint, state: str, lag: float | None, rates: Rates | None, letters: Letters
 ) -> list[RuleStatus]:
     parts = shares(checkpoint)
+    repaired = {job.rule: job.reason for job in checkpoint.scoped_repairs()}
     rebuilt = {job.rule for job in checkpoint.fanouts}
 
     def describe(name: str) -> RuleStatus:
@@ -49,11 +78,15 @@ def rule_statuses(
         rate = rates.rows.get(name, 0) + rates.copied * bool(share and share.phase == "copy") if rates else None
         if share:
             cause = f"{DOINGS[share.phase]} ({share.cause})"
+        elif name in repaired:
+            cause = f"a repair ({repaired[name]})"
         else:
             cause = "the rebuild of many documents that share a changed row" if name in rebuilt else ""
         own_state = "reconciling" if cause and state == "following" else state
         cause = cause or ("a fix for its dead letters, and then `binsync dlq retry`" if dead else "")
-        return RuleStatus(name, own_state, cause, lag, rate, backfill(share, rates) if share else None, dead)
+        paused = {table: each.reason for table, each in stored.paused_tables.items()}
+        progress = backfill(share, rates) if share else None
+        return RuleStatus(name, own_state, cause, lag, rate, progress, dead, paused, stored.skipped)
 
     return list(map(describe, letters.rules))
 

@@ -4,7 +4,7 @@ import contextlib
 import time
 from dataclasses import dataclass, field
 
-from binsync.admin.rule_status import RuleStatus, rule_statuses
+from binsync.admin.rule_status import RepairStatus, RuleStatus, repair_statuses, rule_statuses
 from binsync.config.lanes import lane_rules
 from binsync.config.model import Config
 from binsync.engine.monitoring.counters import Letters
@@ -51,6 +51,13 @@ class LaneStatus:
     dead_letters: int | None = None
     paused: dict[str, str] = field(default_factory=dict)
     rules: list[RuleStatus] = field(default_factory=list)
+    repairs: list[RepairStatus] = field(default_factory=list)  # The last few, and then those that run or wait.
+
+    def has_paused_tables(self) -> bool:
+        return any(rule.paused_tables for rule in self.rules)
+
+    def has_pauses(self) -> bool:
+        return bool(self.paused) or self.has_paused_tables()
 
 
 def lane_status(config: Config, lane: LaneId) -> LaneStatus:
@@ -139,6 +146,7 @@ class Observer:
         status.paused = {name: rule.paused for name, rule in checkpoint.rules.items() if rule.paused}
         at_work = "following" if state in AT_WORK else state
         status.rules = rule_statuses(checkpoint, at_work, status.lag_seconds, rates, self.letters)
+        status.repairs = repair_statuses(checkpoint)
         if job := checkpoint.reconcile:
             reason = next(iter(job.causes.values())).reason
             left = max((rule.backfill.seconds_left or 0 for rule in status.rules if rule.backfill), default=0) or None

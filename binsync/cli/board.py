@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from binsync.admin.overview import ASKING
-from binsync.admin.rule_status import RuleBackfill, RuleStatus
+from binsync.admin.rule_status import RepairStatus, RuleBackfill, RuleStatus
 from binsync.admin.status import Backfill, LaneStatus
 from binsync.cli.terminal import printable
-from binsync.model.wording import duration
+from binsync.model.wording import counted, duration
 
 # The most troubled first.
 COLORS = {
@@ -32,6 +32,7 @@ COLUMNS_WIDTH = 39
 PROGRESS_WIDTH = 36
 BAR = 12
 SENTENCE_LINES = 3
+RUNGS = {"rows": "reread", "compare": "comparison"}
 
 
 class Board:
@@ -78,9 +79,13 @@ class Board:
             yield from self._sentence("waits for: ", status.waiting_for, "  ", "")
         yield from self._sentence("warning: ", status.warning, "  ", "yellow")
         for rule in status.rules:
-            if every_rule or rule.waiting_for:
+            if every_rule or rule.waiting_for or rule.paused_tables:
                 yield from self._row(Text(f"  {one_line(rule.rule)}"), rule, rule.rows_per_second, "rows")
                 yield from self._sentence("waits for: ", rule.waiting_for, "    ", "dim")
+                yield from self._sentence("paused: ", ", ".join(rule.paused_tables), "    ", "red")
+                yield from self._sentence("skipped: ", ", ".join(rule.skipped_tables), "    ", "dim")
+        for repair in [each for each in status.repairs if each.state == "done"][-1:] if every_rule else ():
+            yield from self._sentence("last repair: ", repair_words(repair), "  ", "dim")
 
     def _row(self, name: Text, status: LaneStatus | RuleStatus, rate: float | None, unit: str) -> Iterator[Text]:
         indent = "    " if isinstance(status, RuleStatus) else "  "
@@ -113,8 +118,20 @@ class Board:
 
 
 def trouble(status: LaneStatus) -> tuple[int, bool, bool, float]:
-    state = "paused" if status.paused and status.state in ("following", "reconciling") else status.state
+    state = "paused" if status.has_pauses() and status.state in ("following", "reconciling") else status.state
     return list(COLORS).index(state), not status.warning, not status.dead_letters, -round(status.lag_seconds or 0)
+
+
+def repair_words(repair: RepairStatus) -> str:
+    when = (
+        time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(repair.started_at)) if repair.state == "done" else repair.state
+    )
+    what = f"{when}, {RUNGS.get(repair.rung, repair.rung)} of {repair.rule} ({repair.table}): {repair.cause}"
+    if repair.state == "waiting":
+        return what
+    is_all = repair.rung == "wipe" and repair.state == "done" and repair.deleted > 1
+    deleted = f"all {repair.deleted:,} cached keys" if is_all else counted(repair.deleted, "key")
+    return f"{what}; read {counted(repair.rows, 'row')}, deleted {deleted}"
 
 
 def one_line(text: str) -> str:

@@ -38,6 +38,7 @@ def report_findings(findings: checking.Findings, heading: str, json: bool) -> in
                 "problems": findings.problems,
                 "warnings": findings.warnings,
                 "actions": findings.actions,
+                "costs": findings.costs,
             }
         )
     elif findings.problems:
@@ -46,6 +47,8 @@ def report_findings(findings: checking.Findings, heading: str, json: bool) -> in
         say("\n  ".join([f"No problems found. {heading}", *findings.actions]))
     for warning in () if json else findings.warnings:
         say(f"warning: {warning}")
+    for cost in () if json or findings.problems else findings.costs:
+        say(f"cost: {cost}")
     return 2 if findings.config_is_wrong else int(bool(findings.problems))
 
 

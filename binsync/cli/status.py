@@ -13,7 +13,7 @@ from rich.live import Live
 from binsync.admin.overview import ASKING, lane_statuses, snapshots
 from binsync.admin.selection import chosen_lanes
 from binsync.admin.status import LaneStatus
-from binsync.cli.board import Board, progress_words
+from binsync.cli.board import Board, progress_words, repair_words
 from binsync.cli.terminal import json_text, printable
 from binsync.config.model import Config
 from binsync.model.wording import duration
@@ -24,7 +24,7 @@ PRINT_SECONDS = 2
 def show(config: Config, asked: list[str] | None, json: bool) -> int:
     statuses = lane_statuses(config, chosen_lanes(config, asked))
     print(json_text({"lanes": list(map(asdict, statuses))}, indent=2) if json else plain(statuses))
-    return int(any(each.state == "unreachable" for each in statuses))
+    return int(any(each.state == "unreachable" or each.has_paused_tables() for each in statuses))
 
 
 def watch(config: Config, asked: list[str] | None, json: bool) -> int:
@@ -78,3 +78,7 @@ def status_lines(status: LaneStatus) -> Iterator[str]:
             f"waits for: {rule.waiting_for}" if rule.waiting_for else "",
         ]
         yield f"rule          {rule.rule}: {', '.join(filter(None, facts))}"
+        yield from (f"  paused      {table}: {cause}" for table, cause in rule.paused_tables.items())
+        yield from (f"  skipped     {table}: {cause}" for table, cause in rule.skipped_tables.items())
+    for repair in status.repairs:
+        yield f"repair        {repair_words(repair)}{f'; GTID {repair.gtid}' * bool(repair.gtid)}"

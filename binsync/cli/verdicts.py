@@ -36,7 +36,7 @@ def reasons_for(letters: int) -> str:
 
 def remainder(repaired: RepairReport) -> str:
     if repaired.failed:
-        return f"The resync of {', '.join(repaired.failed)} failed; the log above says why."
+        return f"The repair of {', '.join(repaired.failed)} failed; the log above says why. Run `binsync resync` there."
     if repaired.dead_letters:
         return reasons_for(repaired.dead_letters)
     return "" if repaired.is_clean() else f"Left: {summary(repaired.lanes, None)}"
@@ -68,6 +68,7 @@ def headline(rule: RuleReport) -> str:
 
 
 def rule_lines(rule: RuleReport) -> Iterator[str]:
+    yield from (f"{table} is paused, and not compared: {cause}" for table, cause in rule.paused_tables.items())
     for kind in KINDS:
         listed = [each for each in rule.differences if each.kind == kind][:LINES]
         yield from (f"{kind:<9} {describe(each)}" for each in listed)

@@ -3,16 +3,15 @@
 import signal
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
 
 from binsync.admin.selection import lanes_of_rule
-from binsync.admin.verify.repair import repair
+from binsync.admin.verify.repair import differing, repair
 from binsync.admin.verify.report import LaneReport
 from binsync.admin.verify.verifier import verify_lane
 from binsync.cli.logs import PROGRESS_LINE_SECONDS, EventPrinter
 from binsync.cli.reports import say, say_json
 from binsync.cli.running import supervise
-from binsync.cli.verdicts import advice, differing_rules, lane_lines, remainder, summary
+from binsync.cli.verdicts import advice, lane_lines, remainder, summary
 from binsync.config.model import Config
 from binsync.engine.runtime.task import Task
 from binsync.model.lane_id import LaneId
@@ -49,19 +48,18 @@ def verify(
 ) -> int:
     chosen = lanes_of_rule(config, rule, lanes)
     reports = compare(config, dict.fromkeys(chosen, [rule] if rule else None), sample, json)
-    usable = {
-        lane: each for lane, each in zip(chosen, reports, strict=True) if differing_rules(each) and not each.error
-    }
-    result: dict[str, object] = {"sample": sample, "lanes": list(map(asdict, reports))}
-    is_clean = all(each.is_clean() for each in reports)
-    verdict = " ".join([summary(reports, sample), *advice(list(usable.values()))])
+    found, usable = list(reports.values()), differing(reports)
+    result: dict[str, object] = {"sample": sample, "lanes": [each.shown() for each in found]}
+    is_clean = all(each.is_clean() for each in found)
+    verdict = " ".join([summary(found, sample), *advice([reports[lane] for lane in usable])])
     if repairs and usable:
         if not json:
-            say(f"{summary(reports, sample)} Repairing.")
-        differing = {lane: differing_rules(each) for lane, each in usable.items()}
-        repaired = repair(config, differing, run_task, lambda rules: compare(config, rules, sample, json))
-        is_clean = repaired.is_clean() and not any(map(LaneReport.is_incomplete, reports))
-        result["repair"] = asdict(repaired)
+            say(f"{summary(found, sample)} {'Comparing all rows, and repairing' if sample else 'Repairing'}.")
+        # Reading the rest costs no more than a comparison by the lane would, and tells which cached keys are stale.
+        whole = compare(config, usable, None, json) if sample else reports
+        repaired = repair(config, whole, run_task, lambda rules: compare(config, rules, None, json))
+        is_clean = repaired.is_clean() and not any(map(LaneReport.is_incomplete, [*found, *whole.values()]))
+        result["repair"] = vars(repaired) | {"lanes": [each.shown() for each in repaired.lanes]}
         verdict = "Repaired." if is_clean else f"Not all is repaired. {remainder(repaired)}".rstrip()
     if json:
         say_json({"ok": is_clean, **result})
@@ -72,13 +70,13 @@ def verify(
 
 def compare(
     config: Config, rules: Mapping[LaneId, Collection[str] | None], sample: int | None, json: bool
-) -> list[LaneReport]:
-    reports = []
+) -> dict[LaneId, LaneReport]:
+    reports = {}
     for lane in rules:
         with EventPrinter() as printer:
-            reports.append(verify_lane(config, lane, rules[lane], sample, LaneProgress(lane, printer)))
+            reports[lane] = verify_lane(config, lane, rules[lane], sample, LaneProgress(lane, printer))
         if not json:
-            say("\n".join(lane_lines(reports[-1])))
+            say("\n".join(lane_lines(reports[lane])))
     return reports
 
 

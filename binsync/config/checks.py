@@ -5,11 +5,12 @@ from collections import Counter
 from binsync.config.faults import Fault, Location, shown
 from binsync.config.keys import listing
 from binsync.config.kinds import config_of, installed, kind_of, output_sections, sink_sections
-from binsync.config.model import Config, Include, has_documents
+from binsync.config.model import Config, Include, Rule, has_documents
 from binsync.config.sections import Faults, Output, Role
 from binsync.config.source_checks import source_faults
+from binsync.config.tables import table_pattern
 from binsync.config.urls import mysql_address
-from binsync.model.schema import suggestion
+from binsync.model.schema import TableName, suggestion
 
 # For each key of an include, those that can't stand beside it.
 EXCLUDES = {
@@ -28,14 +29,19 @@ def cross_faults(config: Config) -> Faults:
         return
     yield from source_faults(config)
     yield from state_faults(config)
-    database = min(mysql_address(config.source.history(each).url[0]).database for each in config.source.shard_names)
+    databases = {mysql_address(config.source.history(each).url[0]).database for each in config.source.shard_names}
+    database = min(databases)
+    for number, text in enumerate(config.source.ignore_statements):
+        if table_pattern(text, database).database == ("",):
+            yield ("source", "ignore_statements", number), no_database(text)
     outputs = [output for rule in config.rules.values() for output in rule.to]
     writers = Counter((output.sink, output.target) for output in outputs)
     for name, rule in config.rules.items():
         tables = rule.tables(database)
         if tables.database == ("",):
-            fix = "write DATABASE.TABLE, or end the source's URL with /DATABASE"
-            yield ("rules", name, "table"), Fault(f"nothing says which database {shown(rule.table)} is in", fix)
+            yield ("rules", name, "table"), no_database(rule.table)
+        elif rule.exclude:
+            yield from exclude_faults(rule, ("rules", name, "exclude"), databases)
         needs_fields = has_documents(rule)
         if rule.fields is None and needs_fields:
             yield ("rules", name), Fault(f"rule {shown(name)} writes documents, so it needs `fields`", LIST_FIELDS)
@@ -49,6 +55,27 @@ def cross_faults(config: Config) -> Faults:
             is_shared = not tables.exact or writers[output.sink, output.target] > 1
             for place, fault in output.faults(is_shared, max(config.source.shard_names, key=len)):
                 yield (*path, *place), fault
+
+
+def no_database(table: str) -> Fault:
+    fix = "write DATABASE.TABLE, or end the source's URL with /DATABASE"
+    return Fault(f"nothing says which database {shown(table)} is in", fix)
+
+
+def exclude_faults(rule: Rule, path: Location, databases: set[str]) -> Faults:
+    """`databases` are those of the shards' URLs."""
+    if rule.tables(min(databases)).exact:
+        cause = f"`exclude` leaves tables out of a pattern, and {shown(rule.table)} is one table"
+        yield path, Fault(cause, "remove `exclude`, or put a `*` in `table`")
+        return
+    for number, text in enumerate(rule.exclude):
+        pairs = [(table_pattern(rule.table, each), table_pattern(text, each)) for each in databases]
+        # What matches a pattern's own text, stars and all, matches each of its tables.
+        if all(out.matches(TableName("*".join(own.database), "*".join(own.table)), False) for own, out in pairs):
+            yield (*path, number), Fault(f"{shown(text)} leaves no table of {shown(rule.table)}", "narrow it")
+        elif not any(own.may_overlap(out) for own, out in pairs):
+            fix = 'write DATABASE.TABLE, as in "tenant_test.*"; a name alone is a table in the URL\'s database'
+            yield (*path, number), Fault(f"{shown(text)} can match no table of {shown(rule.table)}", fix)
 
 
 def state_faults(config: Config) -> Faults:

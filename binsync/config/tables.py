@@ -36,6 +36,11 @@ class TablePattern:
     def matches_table(self, name: str, ignore_case: bool) -> bool:
         return fits(name, self.table, ignore_case)
 
+    def may_overlap(self, other: "TablePattern") -> bool:
+        """False only where one has a plain name that the other doesn't match."""
+        pairs = (self.database, other.database), (self.table, other.table)
+        return all(len(a) > 1 or fits(a[0], b, True) for pair in pairs for a, b in (pair, pair[::-1]))
+
     def __str__(self) -> str:
         return f"{'*'.join(self.database)}.{'*'.join(self.table)}"
 

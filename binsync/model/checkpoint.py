@@ -12,6 +12,8 @@ from binsync.model.values import Key
 
 FORMAT = 1
 
+Entry = tuple[str, str, str | None]  # A target, a name and any routing.
+
 
 class Stored(BaseModel):
     format: int = FORMAT
@@ -96,6 +98,7 @@ class CauseKind(StrEnum):
     RESYNC = auto()
     REINDEX = auto()
     RETRY = auto()
+    DRIFT = auto()  # `verify` found differences.
     DDL = auto()
     GAP = auto()  # Rows changed, and the source doesn't say how.
     CASCADE = auto()
@@ -126,6 +129,7 @@ class Cause(BaseModel):
     lost_rows: bool = True  # Some rows may lack their entry, so that a search can't find a cascade's rows.
     is_asked: bool = False  # By an edit or by `resync`.
     spares_cache: bool = False  # No invalidation was missed, so only the rule's data is copied.
+    gtid: str = ""  # Of the transaction behind it; or the position, where that isn't known.
 
     def merged(self, later: "Cause") -> "Cause":
         sweeping = [each for each in (self, later) if not each.spares_cache]
@@ -133,6 +137,7 @@ class Cause(BaseModel):
             serial=min(self.serial, later.serial),
             kind=self.kind,
             reason=self.reason,
+            gtid=self.gtid,
             first_start=bool(sweeping) and all(each.first_start for each in sweeping),
             lost_rows=self.lost_rows or later.lost_rows,
             is_asked=self.is_asked or later.is_asked,
@@ -153,6 +158,9 @@ class Reconcile(BaseModel):
     estimate: int = 0
     estimates: dict[str, int] = {}  # Each rule's part of that.
     starts: dict[str, int] = {}  # What `copied` was when each rule's turn came.
+    started_at: float = 0
+    wipes: bool = False
+    deleted: int = 0  # Cached keys.
 
 
 class ScopedRepair(BaseModel):
@@ -163,6 +171,7 @@ class ScopedRepair(BaseModel):
     reason: str
     rule: str
     tables: list[tuple[str, str]]
+    gtid: str = ""  # As a Cause's.
     started_at: float = 0
     scan: str = ""  # The sink's own place.
     read: int = 0
@@ -188,6 +197,22 @@ class Comparison(ScopedRepair):
     patterns: list[str] = []  # Of the keys to look through.
 
 
+class RepairRecord(BaseModel):
+    """What a repair has cost. `rule` and `table` name the first few."""
+
+    rung: str  # rows, compare, copy or wipe.
+    kind: CauseKind
+    cause: str
+    rule: str
+    table: str
+    gtid: str = ""
+    rows: int = 0
+    written: int = 0  # Of a comparison.
+    deleted: int = 0  # Cached keys, and the entries that a comparison found no row for.
+    started_at: float = 0
+    seconds: float = 0
+
+
 class Reread(BaseModel):
     """Rows to read again, by the values of some of their columns."""
 
@@ -196,6 +221,8 @@ class Reread(BaseModel):
     columns: tuple[str, ...]
     keys: list[Key]
     reclaims: bool = False  # Another table gave up their entries: write the rows that exist, and delete nothing.
+    drifted: str = ""  # The rule in which `verify` found them. Their cached keys go too,
+    orphans: list[Entry] = []  # and these entries, unless a row gives them.
 
 
 class Cascade(BaseModel):
@@ -282,6 +309,7 @@ class Checkpoint(Stored):
     purges: list[Purge] = []
     key_sweeps: list[KeySweep] = []
     comparisons: list[Comparison] = []
+    repaired: list[RepairRecord] = []  # The last few.
     column_types: str = ""  # Of the tables as they were at the position; see engine/jobs/column_types.py.
     online_copies: dict[str, OnlineCopy] = {}
     starved: bool = False  # The sink was full, so entries are removed in place of being written, until it has room.
@@ -333,6 +361,20 @@ class Lease(Stored):
     stuck: bool = False
 
 
+class Drift(BaseModel):
+    """What `verify` found wrong with one table of a rule."""
+
+    rule: str
+    table: tuple[str, str]
+    keys: list[Key] = []
+    orphans: list[Entry] = []
+    entries: Literal["listed", "compare", "copy"] = "listed"  # What it takes to make them right.
+    same_columns: list[str] | None = None  # Those that no row has changed; None if no row had other values.
+    same_fields: list[str] = []  # Likewise, of the rule's. Both are in lower case.
+    gone: Literal["", "listed", "unlisted"] = ""  # Whether rows may have gone, and are among `keys`.
+    has_unlisted: bool = False  # Other rows may have changed in any way.
+
+
 class Request(Stored):
     """Work that a command leaves for whichever process leads the lane."""
 
@@ -343,6 +385,12 @@ class Request(Stored):
     allow_deletes: bool = False
     definitions: str = ""  # A digest of the command's rules. A leader with others leaves the request alone.
     addresses: list[str] = []  # Of the command's source.
+    drifts: list[Drift] = []  # Only these need repair. A release that doesn't know them resyncs the rules.
+
+    @property
+    def confirms(self) -> bool:
+        """Whether a person has asked for this source's data, whatever the sink was filled from."""
+        return self.action == "resync" and not self.drifts
 
     def covers(self, rule: str) -> bool:
         return not self.rules or rule in self.rules

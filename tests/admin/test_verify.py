@@ -92,7 +92,7 @@ def test_reports_unlogged_writes_and_tampering_without_writing_and_then_repairs(
     redis_server.client.delete("t:8", "t:9")
     redis_server.client.hset("t:9", "name", "a")
     redis_server.client.sadd("t:98", "a")
-    redis_server.client.mset({"t:10": b"\xff", "t:count": "7", "page:1": "cached"})
+    redis_server.client.mset({"t:10": b"\xff", "t:count": "7", "page:1": "cached", "page:15": "cached"})
 
     def writes():
         indexing = opensearch.client.indices.stats(index="*", expand_wildcards="all")["_all"]["primaries"]["indexing"]
@@ -117,10 +117,10 @@ def test_reports_unlogged_writes_and_tampering_without_writing_and_then_repairs(
 
     agent.log_file.write_text("")
     assert agent.call("verify", "--repair").stdout.endswith("Repaired.\n")
-    assert {event["rule"] for event in agent.events("reconciling")} == {"t"}
+    assert not agent.events("reconciling")
     rows = {str(n): right["t:1"] for n in range(4, 21)} | {"1": right["t:1"] | {"name": "secret"}, "15": right["t:15"]}
     assert documents(opensearch, "t") == rows
-    others = {"u:1": {"id": 1}, "t:count": "7", "page:1": "cached"}
+    others = {"u:1": {"id": 1}, "t:count": "7", "page:15": "cached"}
     assert keys(redis_server) == {f"t:{n}": row for n, row in rows.items()} | others
 
 

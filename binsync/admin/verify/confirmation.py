@@ -63,7 +63,8 @@ def look(expectation: Expectation, contents: Contents, rules: Collection[str], s
                     findings[address].append(Finding(claim.binding.name, target, address, mismatch, *claim.row, failed))
                 else:
                     held.add(address)
-        for address in contents.present(target, [address for address in own if address not in bodies]):
+        unclaimed = [at for at in own if at not in bodies and not expectation.may_be_paused(target, at)]
+        for address in contents.present(target, unclaimed):
             findings[address].append(Finding(own[address].rule, target, address, ORPHANED))
         for address, suspect in own.items():
             suspect.findings = findings[address]
@@ -114,7 +115,8 @@ def unsettle_written(plan: Plan, ledger: Ledger) -> bool:
             dispatcher.apply(block := stream.read(LOG_WAIT), batch := Batch())
             for target, writes in batch.writes.items():
                 ledger.unsettle(target, writes)
-            in_doubt |= bool(checkpoint.due or checkpoint.repairs() or any(batch.dirty.values()))
+            in_doubt |= bool(checkpoint.due or checkpoint.comparisons or checkpoint.repairs())
+            in_doubt |= any(batch.dirty.values())
             if block.ticks or stream.passed is not reached:
                 reached, reached_at = stream.passed, time.monotonic()
             elif time.monotonic() - reached_at > PATIENCE:

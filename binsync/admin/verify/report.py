@@ -1,9 +1,10 @@
 """What a verification found. Every difference is counted, and the first of each kind are kept."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import get_args
 
 from binsync.model.batch import Address, entry_name
+from binsync.model.checkpoint import Drift
 from binsync.model.forms import readable
 from binsync.model.schema import TableName
 from binsync.model.values import Key
@@ -58,6 +59,7 @@ class RuleReport:
     compared: bool = True  # Not if it is paused, or only invalidates.
     invalidates: bool = False
     paused: str = ""
+    paused_tables: dict[str, str] = field(default_factory=dict)
     rows: int = 0
     entries: int = 0
     missing: int = 0
@@ -87,12 +89,16 @@ class LaneReport:
     unconfirmed: str = ""  # Why the lane didn't catch up; its differences may then be mere lag.
     unsettled: int = 0  # Entries that differed at every look, and never held still.
     error: str = ""
+    drifts: list[Drift] = field(default_factory=list)  # For a repair.
+
+    def shown(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if name != "drifts"}
 
     def is_incomplete(self) -> bool:
-        return bool(self.error) or any(rule.paused for rule in self.rules)
+        return bool(self.error) or any(rule.paused or rule.paused_tables for rule in self.rules)
 
     def is_clean(self) -> bool:
-        return not (self.error or any(rule.paused or rule.total() for rule in self.rules))
+        return not (self.is_incomplete() or any(rule.total() for rule in self.rules))
 
 
 def unicode(text: str) -> str:

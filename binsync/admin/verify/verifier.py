@@ -10,6 +10,7 @@ from typing import Protocol
 
 from binsync.admin.check import is_unrelated
 from binsync.admin.verify import confirmation
+from binsync.admin.verify.drift import Drifts
 from binsync.admin.verify.ledger import Ledger, Suspect
 from binsync.admin.verify.report import Finding, LaneReport, RuleReport
 from binsync.config.model import Config
@@ -72,6 +73,7 @@ def rule_report(plan: Plan, name: str) -> RuleReport:
         compared=any(binding.documents for binding in plan.bindings.get(name, ())),
         invalidates=any(output.role is Role.INVALIDATION for output in outputs),
         paused=str(plan.paused.get(name, "")),
+        paused_tables={str(table): str(problem) for table, problem in plan.paused_tables[name].items()},
     )
 
 
@@ -88,7 +90,7 @@ class Verifier:
         self.expectation, self.sink, self.ledger = expectation, sink, ledger
         self.report, self.progress = report, progress
         self.contents = require_contents(sink, expectation.plan, checkpoint.rules if checkpoint else {})
-        self.checkpoint = checkpoint
+        self.checkpoint, self.drifts = checkpoint, Drifts()
         self.rules = {each.rule: each for each in report.rules if each.compared}
 
     def run(self, sample: int | None) -> None:
@@ -97,6 +99,7 @@ class Verifier:
             self._compare_rows(rule, sample)
         self._list_entries(sample)
         self._confirm()
+        self.report.drifts = list(self.drifts.found.values())
 
     def _compare_rows(self, rule: str, sample: int | None) -> None:
         """The sink answers for one chunk while MySQL is asked for the next."""
@@ -190,4 +193,6 @@ class Verifier:
             self.ledger.dismiss(page)
 
     def _record(self, finding: Finding) -> None:
-        self.rules[finding.rule].add(finding.difference(self.ledger.has_letter(finding.target, finding.address)))
+        difference = finding.difference(self.ledger.has_letter(finding.target, finding.address))
+        self.rules[finding.rule].add(difference)
+        self.drifts.add(self.expectation, finding, difference.dead_letter)

@@ -4,11 +4,13 @@ import time
 
 import structlog
 
+from binsync.engine.jobs.comparisons import tells_tables_apart
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.jobs.ladder import data_repair
 from binsync.engine.jobs.restores import loading_rules
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.jobs.throttle import Pace, Rests
+from binsync.engine.monitoring import repairs
 from binsync.engine.monitoring.counters import Counters
 from binsync.engine.pipeline import change_feeds
 from binsync.engine.pipeline.outbox import Outbox
@@ -61,17 +63,26 @@ class Reconciler:
         serial = min(checkpoint.due[rule].serial for rule in ready)
         self.jobs.require(Repair(rivals, CauseKind.SHARED_ENTRIES, "it shares entries", Scope.DATA, serial))
         job = self.jobs.begin_reconcile([*ready, *rivals], self.outbox.begin_epoch(leap=True))
-        self.started_at = now
+        self.started_at, job.started_at = now, time.time()
+        job.wipes = any(self._wipes(rule, cause) for rule, cause in job.causes.items())
         for rule, cause in job.causes.items():
-            log.info("reconciling", rule=rule, cause=cause.reason)
+            log.info("reconciling", rule=rule, cause=cause.reason, gtid=cause.gtid)
         return True
+
+    def _wipes(self, rule: str, cause: Cause) -> bool:
+        if cause.spares_cache or not (owned := self.active.owned.get(rule)):
+            return False
+        return bool({*owned.cached, *owned.counters}.difference(owned.spared_at_first if cause.first_start else ()))
 
     def _prepare(self, job: Reconcile) -> None:
         if not job.scan:
             self.outbox.drain()
         active = self.active
-        if self.sweeps and not self.jobs.note_step(job, self.sweeps.prepare(job, active.owned, self.checkpoint)):
-            return
+        if self.sweeps:
+            step = self.sweeps.prepare(job, active.owned, self.checkpoint)
+            job.deleted += step.deleted
+            if not self.jobs.note_step(job, step):
+                return
         copied = [binding for rule in job.causes for binding in active.plan.bindings[rule] if binding.documents]
         copied = [] if self.checkpoint.starved else copied
         targets = (target for rule in job.causes for target in active.owned[rule].targets)
@@ -120,7 +131,11 @@ class Reconciler:
 
     def _sweep_by_table(self, rule: str, cause: Cause) -> None:
         """A sink's own sweep would take the entries of the rule's paused tables too."""
-        plan = self.active.plan
+        plan, indices = self.active.plan, self.checkpoint.indices
+        is_building = any(indices[name].building for name in self.active.owned[rule].targets if name in indices)
+        # A comparison that can't run becomes a copy, which would end here again.
+        if is_building or self.checkpoint.starved or rule in plan.paused or not tells_tables_apart(self.outbox.sink):
+            return
         bindings = (each for each in plan.bindings[rule] if each.documents)
         doubts = (
             (each, Doubt(each.table.name, cause.kind, cause.reason, only_gone=True, serial=cause.serial))
@@ -137,8 +152,9 @@ class Reconciler:
                 checkpoint.rules[rule] = today[rule].model_copy(update=lasting)
                 checkpoint.confirmed[:] = [other for other in checkpoint.confirmed if other != rule]
             self.rests.begin(rule, now - self.started_at)
-            if today[rule].paused_tables and not any(each.building for each in checkpoint.indices.values()):
+            if today[rule].paused_tables:
                 self._sweep_by_table(rule, job.causes[rule])
+        costs = repairs.finish(repairs.of_reconcile(job, checkpoint), checkpoint, self.counters)
         self.active.note_rules()
         self.outbox.drain()
         if self.sweeps:
@@ -147,4 +163,4 @@ class Reconciler:
             log.warning("not swept", rules=repaired, cause="this sink can't find the entries of rows that are gone")
         for cause in refused_switches(checkpoint):
             log.error("not switched", cause=cause)
-        log.info("reconciled", rules=list(job.causes), rows=job.copied, seconds=round(now - self.started_at, 1))
+        log.info("reconciled", rules=list(job.causes), **costs)

@@ -6,7 +6,7 @@ and whatever changes that row later is still to come in the stream.
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import structlog
 
@@ -15,18 +15,37 @@ from binsync.engine.jobs.ladder import binding_of, is_comparable
 from binsync.engine.jobs.restores import loading_rules
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.jobs.throttle import Pace, Rests
+from binsync.engine.monitoring import repairs
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.ownership import owned_by, owned_keys
 from binsync.engine.plan.plan import Plan
-from binsync.engine.readback.contents import require_contents
-from binsync.model.batch import FAILED, KEYSPACE, Address, Batch
+from binsync.engine.readback.contents import paused_keys, require_contents
+from binsync.engine.sink import Sink
+from binsync.model.batch import FAILED, KEYSPACE, Address, Batch, entry_name
 from binsync.model.checkpoint import Comparison
 from binsync.model.schema import TableName
 from binsync.sinks.capabilities import CachesKeys, ReadsBack, Reindexes
 from binsync.sinks.contents import Contents, Page
 
+LISTING_SECONDS = 240  # A sink may forget a listing that is left for longer: a scroll lasts five minutes.
+
 log = structlog.get_logger()
+
+
+class Listing:
+    """A sink's listing can't be resumed, so a new leader starts it again. It does outlast a new plan."""
+
+    def __init__(self, job: Comparison, tables: set[TableName], contents: Contents) -> None:
+        self.job, self.tables = job, tables
+        self.pages: Iterator[Page] = contents.entries_of(job.rule, tables)
+        self.page: Page | None = None  # Kept until its deletes are sent, since a new plan drops a held read.
+        self.read_at = time.monotonic()
+
+    def current(self) -> Page | None:
+        if not self.page:
+            self.page, self.read_at = next(self.pages, None), time.monotonic()
+        return self.page
 
 
 class Comparer:
@@ -43,15 +62,19 @@ class Comparer:
         self.active, self.jobs, self.outbox, self.window, self.is_loading = active, jobs, outbox, window, is_loading
         self.checkpoint, self.writer = jobs.checkpoint, outbox.sink.writer
         self.pace = Pace(active.plan.config.source.backfill_rows_per_second, self.writer.batch_entries)
-        self.rests = Rests()
+        self.rests, self.led_since = Rests(), time.time()
         self.running: tuple[Comparison, Plan, Contents] | None = None
         self.is_spared: Callable[[str], object] = bool
-        self.pages: Iterator[Page] | None = None  # A sink's listing can't be resumed, so a new leader starts it again.
+        self.listing: Listing | None = None
 
     def step(self) -> bool:
         """False if there is nothing to do now."""
         checkpoint, plan = self.checkpoint, self.active.plan
         waiting = loading_rules(plan, checkpoint).union(checkpoint.reconcile.causes if checkpoint.reconcile else ())
+        # The copy of a rule with paused tables sweeps only those that it copied, so it can't stand in.
+        waiting |= {rule for rule in checkpoint.due if plan.paused_tables.get(rule) and rule not in plan.paused}
+        if self.listing and self.listing.job.rule in waiting:  # Its index may be another by then.
+            self.listing = None
         job = next((it for it in checkpoint.comparisons if it.rule not in waiting and self.rests.allows(it.rule)), None)
         if not job or not self.pace.allows(time.monotonic()):
             return False
@@ -68,10 +91,24 @@ class Comparer:
             own = [key for key in keys if not (self.is_spared(key) or re.search("[\udc80-\udcff]", key))]
             self._delete_orphans(job, KEYSPACE, own, step.place or job.scan, step.is_done)
         else:
-            self.pages = self.pages or self.running[2].entries_of(job.rule, set(map(TableName._make, job.tables)))
-            _, target, addresses = next(self.pages, ("", "", None))
-            self._delete_orphans(job, target, addresses or [], "", addresses is None)
+            self._list_entries(job, self.running[2])
         return True
+
+    def _list_entries(self, job: Comparison, contents: Contents) -> None:
+        tables, listing = self._unpaused(job), self.listing
+        if not (listing and listing.job is job and listing.tables == tables):
+            self.outbox.drain()
+            listing = self.listing = Listing(job, tables, contents)
+        if time.monotonic() - listing.read_at > LISTING_SECONDS:  # At this pace, the next would expire too.
+            self.jobs.copy_instead(job)
+        elif page := listing.current():
+            self._delete_orphans(job, page[1], page[2], "", False)
+        else:
+            self._delete_orphans(job, KEYSPACE, [], "", True)
+
+    def _unpaused(self, job: Comparison) -> set[TableName]:
+        """A table may be paused while the job runs. It then seems to have no rows."""
+        return set(map(TableName._make, job.tables)).difference(self.active.plan.paused_tables[job.rule])
 
     def _open(self, job: Comparison) -> bool:
         """False if only a copy will do."""
@@ -84,7 +121,7 @@ class Comparer:
         bindings = [binding_of(plan, rule, TableName(*name)) for name in job.tables]
         if not all(is_comparable(plan, each) for each in bindings):
             return False
-        if plan.paused_tables[rule] and not isinstance(writer, CachesKeys | Reindexes):  # It lists all tables' entries.
+        if plan.paused_tables[rule] and not tells_tables_apart(self.outbox.sink):
             return False
         self.outbox.begin_epoch(leap=False)
         if isinstance(writer, Reindexes) and not writer.extend({rule: self.active.owned[rule]}):
@@ -92,7 +129,7 @@ class Comparer:
         patterns = sorted({*job.patterns, *owned_by(plan, bindings).mirrored, *self._former(rule)})
         job.scan, job.patterns = job.scan if patterns == job.patterns else "", patterns
         job.started_at = job.started_at or time.time()
-        self.running, self.pages = (job, plan, require_contents(self.outbox.sink, plan, self.checkpoint.rules)), None
+        self.running = job, plan, require_contents(self.outbox.sink, plan, self.checkpoint.rules)
         self.is_spared = self._spared(rule)
         return True
 
@@ -121,20 +158,23 @@ class Comparer:
     def _delete_orphans(
         self, job: Comparison, target: str, addresses: list[Address], place: str, is_last: bool
     ) -> None:
-        batch, started, expectation = Batch(serial=job.serial), time.monotonic(), self.active.expectation
-        claimed = {claim.address for claims in expectation.claims(target, set(addresses)) for claim in claims}
+        batch, started = Batch(serial=job.serial), time.monotonic()
+        orphans = orphans_among(self.active, self.outbox, target, addresses)
         if addresses:
             self.pace.note(len(addresses), started, time.monotonic() - started)
-        if orphans := set(addresses) - claimed:
+        if orphans:
             batch.writes[target] = dict.fromkeys(orphans)
         if is_last:
             self._clear_letters(job, batch)
         if batch and self.is_loading(job.rule):
-            self.running = None
+            self.running = self.listing = None
             return
 
         def advance() -> None:
-            job.read, job.deleted, job.scan = job.read + len(claimed), job.deleted + len(orphans), place
+            job.read += len(addresses) - len(orphans)
+            job.deleted, job.scan = job.deleted + len(orphans), place
+            if self.listing and self.listing.job is job:
+                self.listing.page = None
             if is_last:
                 self._finish(job)
 
@@ -146,7 +186,8 @@ class Comparer:
     def _clear_letters(self, job: Comparison, batch: Batch) -> None:
         """Of rows that are gone. They have no entry to be found by."""
         letters = (each for each in self.outbox.sink.state.letters() if each.rule == job.rule and each.key)
-        for letter in (each for each in letters if each.table in (None, *job.tables)):
+        tables = self._unpaused(job)
+        for letter in (each for each in letters if each.table is None or each.table in tables):
             found = self.active.expectation.claims_by_name(letter.target, {letter.entry})
             if not (letter.entry.startswith("binsync:") or any(found)):
                 batch.writes[letter.target][letter.entry] = None
@@ -154,20 +195,40 @@ class Comparer:
     def _finish(self, job: Comparison) -> None:
         self.jobs.finish(job)
         stored, former = self.checkpoint.rules[job.rule], self._former(job.rule).intersection(job.patterns)
-        if not stored.keeps_data:
+        if former:
             stored.mirrored = [pattern for pattern in stored.mirrored if pattern not in former]
             self.active.note_rules()
-        self.rests.begin(job.rule, seconds := time.time() - job.started_at)
-        costs = {"rows": job.read, "written": job.written, "deleted": job.deleted, "seconds": round(seconds, 1)}
-        log.info("repaired", rule=job.rule, cause=job.reason, **costs)
+        self.rests.begin(job.rule, time.time() - max(job.started_at, self.led_since))  # An outage isn't work.
+        log.info("repaired", **repairs.finish(repairs.of_scoped(job), self.checkpoint, self.outbox.counters))
 
     def _former(self, rule: str) -> set[str]:
-        """The keys of tables that are gone, or whose columns had other types."""
+        """The keys of tables that are gone, or whose columns had other types. A paused table's look the same."""
+        if self.checkpoint.rules[rule].keeps_data:
+            return set()
         return set(self.checkpoint.rules[rule].mirrored).difference(owned_keys(self.active.plan, rule).mirrored)
 
     def _spared(self, rule: str) -> Callable[[str], object]:
         """Tells the keys that rules and tables which are paused may have written."""
         plan, stored = self.active.plan, self.checkpoint.rules
         others = (each for name, it in stored.items() if name != rule and it.keeps_data for each in it.mirrored)
-        paused = owned_by(plan, [plan.stand_in(rule, name) for name in plan.paused_tables[rule]]).mirrored
+        paused = paused_keys(plan, rule)
         return re.compile("|".join(f"(?:{each})" for each in (*others, *paused)) or "(?!)", re.DOTALL).fullmatch
+
+
+def tells_tables_apart(sink: Sink) -> bool:
+    """By their keys or their stamps. Any other sink lists the entries of all of a rule's tables."""
+    return isinstance(sink.writer, ReadsBack) and isinstance(sink.writer, CachesKeys | Reindexes)
+
+
+def orphans_among(active: ActivePlan, outbox: Outbox, target: str, addresses: Collection[Address]) -> set[Address]:
+    """The entries that no row gives now. Their deletes must go through the snapshot window."""
+    claims = active.expectation.claims(target, set(addresses))
+    orphans = set(addresses).difference(claim.address for found in claims for claim in found)
+    # The document may have got another routing since it was listed, and a delete under the old can reach it.
+    named = active.expectation.claims_by_name(target, set(map(entry_name, orphans))) if target else ()
+    if moved := {entry_name(claim.address) for found in named for claim in found}:
+        outbox.drain()
+        doubtful = [address for address in orphans if entry_name(address) in moved]
+        present = require_contents(outbox.sink, active.plan, active.checkpoint.rules).present(target, doubtful)
+        return orphans.difference(doubtful).union(present)
+    return orphans

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import structlog
 
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.throttle import Rests
+from binsync.engine.jobs.throttle import Pace, Rests
+from binsync.engine.monitoring import repairs
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.ownership import owned_keys
@@ -26,12 +27,16 @@ log = structlog.get_logger()
 class KeySweeper:
     def __init__(self, active: ActivePlan, jobs: JobQueue, outbox: Outbox) -> None:
         self.active, self.jobs, self.outbox, self.checkpoint = active, jobs, outbox, jobs.checkpoint
-        self.rests, self.turns = Rests(), 0
+        self.rests, self.turns, self.led_since = Rests(), 0, time.time()
+        self.pace = Pace(active.plan.config.source.backfill_rows_per_second, outbox.sink.writer.batch_entries)
 
     def step(self, passed: Offset) -> bool:
-        """Whether there is more to do at once. Sweeps take turns."""
+        """Whether there is more to do at once. Rules take turns."""
+        # A rule runs one sweep at a time, so that later causes share the next. Else they would pile up.
+        firsts = {job.rule: job for job in reversed(self.checkpoint.key_sweeps)}.values()
+        may_read = self.pace.allows(time.monotonic())
+        ready = [job for job in firsts if self.rests.allows(job.rule) and (may_read or not job.pruned)]
         # Whether a key is one row's is judged by today's tables, so the stream must have passed the DDL behind them.
-        ready = [job for job in self.checkpoint.key_sweeps if self.rests.allows(job.rule)]
         if not (ready and passed.covers(self.active.plan.read_until)):
             return False
         self.turns += 1
@@ -58,15 +63,8 @@ class KeySweeper:
             self.jobs.finish(job)
             former = self._former(job.rule).intersection(job.wiped)
             stored.cached = [pattern for pattern in stored.cached if pattern not in former]
-            self.rests.begin(job.rule, seconds := time.time() - job.started_at)
-            log.info(
-                "repaired",
-                rule=job.rule,
-                cause=job.reason,
-                rows=job.read,
-                deleted=job.deleted,
-                seconds=round(seconds, 1),
-            )
+            self.rests.begin(job.rule, time.time() - max(job.started_at, self.led_since))  # An outage isn't work.
+            log.info("repaired", **repairs.finish(repairs.of_scoped(job), self.checkpoint, self.outbox.counters))
 
     def _former(self, rule: str) -> set[str]:
         return set(self.checkpoint.rules[rule].cached).difference(owned_keys(self.active.plan, rule).cached)
@@ -105,11 +103,13 @@ class KeySweeper:
     def _rows(self, job: KeySweep, table: Table, columns: list[str], by: Key, keys: list[Key]) -> Iterator[Row]:
         after = None
         while keys:
+            started = time.monotonic()
             try:
                 chunk = self.active.source.tables.read(table, columns, after, len(keys), (by, keys))
             except MALFORMED:  # A column has changed its type, and the stream has yet to reach the DDL.
                 return
             job.read += len(chunk.rows)
+            self.pace.note(len(chunk.rows), started, time.monotonic() - started)
             yield from chunk.rows
             if (after := chunk.next) is None:
                 return

@@ -1,18 +1,27 @@
-"""Reading some rows again: those that were logged in part, renumbered by a cascade, or set aside."""
+"""Reading some rows again: those that were logged in part, renumbered by a cascade, set aside, or found to differ."""
 
 import functools
+from collections.abc import Sequence
 
+import structlog
+
+from binsync.engine.jobs import drift
+from binsync.engine.jobs.comparisons import orphans_among
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
+from binsync.engine.monitoring import repairs
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
+from binsync.mapping.projection import Projection, keys_despite_errors
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind, Reread
+from binsync.model.checkpoint import CauseKind, RepairRecord, Reread
 from binsync.model.job_requests import Repair, Scope
 from binsync.model.schema import Table, TableName
-from binsync.model.values import Key
+from binsync.model.values import Key, Row
 
 LIMIT = 1000
+
+log = structlog.get_logger()
 
 
 class Rereader:
@@ -20,17 +29,24 @@ class Rereader:
         self.active, self.jobs, self.outbox, self.window = active, jobs, outbox, window
         self.after: Key | None = None  # Within the first job,
         self.read_as: Table | None = None  # in the key of this definition.
+        self.read = self.deleted = 0  # By it, if `verify` asked for it.
 
     def step(self, job: Reread) -> None:
         table, plan, reader = TableName(*job.table), self.active.plan, self.active.reader
         known = {column.name.lower() for column in plan.tables[table].columns} if table in plan.tables else set()
-        has_documents = any(binding.documents for binding in plan.bindings_on(table))
-        if not has_documents or not known.issuperset(map(str.lower, job.columns)):
-            self.jobs.require(Repair(plan.rules_on(table), CauseKind.DDL, f"{table} changed", Scope.DATA, job.serial))
+        bindings = plan.bindings_on(table)
+        has_outputs = any(binding.documents or job.drifted for binding in bindings)
+        if not has_outputs or not known.issuperset(map(str.lower, job.columns)):
+            scope = Scope.EVERYTHING if job.drifted else Scope.DATA
+            self.jobs.require(Repair(plan.rules_on(table), CauseKind.DDL, f"{table} changed", scope, job.serial))
             self._go_on(job, None)
             return
         self.outbox.begin_epoch(leap=False)
-        projection, batch = reader.projection(table), Batch(serial=job.serial)
+        if job.orphans:
+            self._delete_orphans(job)
+            return
+        projection = reader.projection_of(plan.tables[table], bindings) if job.drifted else reader.projection(table)
+        batch = Batch(serial=job.serial)
         if projection.table != self.read_as:
             self.after, self.read_as = None, projection.table
         chunk = reader.read(projection, self.after, LIMIT, (job.columns, job.keys))
@@ -41,9 +57,48 @@ class Rereader:
                     del writes[address]
         else:
             projection.restate(chunk.rows, batch)
+        if job.drifted:
+            self._invalidate(job, projection, chunk.rows)
         self.window.hold(batch, functools.partial(self._go_on, job, chunk.next))
+
+    def _invalidate(self, job: Reread, projection: Projection, rows: Sequence[Row]) -> None:
+        """Whatever `where` and `when_changed` say, as the rows' old values aren't known. No delete need be held."""
+        batch, table = self.outbox.batch, projection.table
+        before = len(batch)
+        for invalidator in projection.invalidators:
+            invalidator.marks(batch).update(keys_despite_errors(invalidator.any_keys, rows))
+        bindings = self.active.plan.bindings_on(table.name) if job.columns == table.key else ()
+        for output in (output for binding in bindings for output in binding.invalidations):
+            marks = batch.signals[output.form] if output.form else batch.stale
+            for template in (each for each in output.keys if drift.needs_no_row(each, table)):
+                marks.update(drift.key_without_row(template, table, key) for key in job.keys)
+        self.read, self.deleted = self.read + len(rows), self.deleted + len(batch) - before
+
+    def _delete_orphans(self, job: Reread) -> None:
+        batch, expectation = Batch(serial=job.serial), self.active.expectation
+        for target in {target for target, _, _ in job.orphans}:
+            listed = [name if routing is None else (name, routing) for at, name, routing in job.orphans if at == target]
+            listed = [address for address in listed if not expectation.may_be_paused(target, address)]
+            batch.writes[target] = dict.fromkeys(orphans_among(self.active, self.outbox, target, listed))
+        count = len(batch)
+
+        def advance() -> None:
+            job.orphans, self.deleted = [], self.deleted + count
+            if not job.keys:
+                self._go_on(job, None)
+
+        self.window.hold(batch, advance)
 
     def _go_on(self, job: Reread, after: Key | None) -> None:
         self.after = after
         if after is None:
             self.jobs.finish(job)
+            if job.drifted:
+                self._report(job)
+
+    def _report(self, job: Reread) -> None:
+        checkpoint, table = self.jobs.checkpoint, ".".join(job.table)
+        repair = RepairRecord(rung="rows", kind=CauseKind.DRIFT, cause=drift.REASON, rule=job.drifted, table=table)
+        repair.gtid, repair.rows, repair.deleted = repairs.shortened(checkpoint.position.gtids), self.read, self.deleted
+        self.read = self.deleted = 0
+        log.info("repaired", **repairs.finish(repair, checkpoint, self.outbox.counters))

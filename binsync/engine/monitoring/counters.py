@@ -3,15 +3,25 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from binsync.model.checkpoint import Checkpoint
+from binsync.model.checkpoint import Checkpoint, RepairRecord
 from binsync.sinks.state_store import State
 
 LETTERS_READ = 1000  # With more, only their total is known.
 
 Phase = Literal["due", "prepare", "queued", "copy", "sweep"]
+
+
+@dataclass(frozen=True)
+class RepairTotals:
+    counts: dict[tuple[str, str], int] = field(default_factory=dict)  # By cause and rung.
+    rows: int = 0
+    deleted: int = 0
+
+    def wipes(self) -> int:
+        return sum(count for (_, rung), count in self.counts.items() if rung == "wipe")
 
 
 class Counters:
@@ -20,6 +30,12 @@ class Counters:
     def __init__(self) -> None:
         self.changes: dict[tuple[str, ...], list[int]] = {}  # One count for all the rules that use a table.
         self.writes = self.copied = 0
+        self.repairs = RepairTotals()
+
+    def note_repair(self, repair: RepairRecord) -> None:
+        totals, labels = self.repairs, (repair.kind.value, repair.rung)
+        counts = totals.counts | {labels: totals.counts.get(labels, 0) + 1}
+        self.repairs = RepairTotals(counts, totals.rows + repair.rows, totals.deleted + repair.deleted)
 
     def cell(self, rules: Iterable[str]) -> list[int]:
         """Whose one item counts the changed rows of a table that these rules use."""

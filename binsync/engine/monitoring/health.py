@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from binsync.engine.monitoring.counters import Share
+from binsync.engine.monitoring.counters import RepairTotals, Share
 from binsync.engine.monitoring.watchdog import STUCK_SECONDS
 from binsync.model.checkpoint import Rates
 from binsync.model.lag import Lag
@@ -35,6 +35,7 @@ class Vitals:
     outages: int = 0
     writes: int = 0
     copied: int = 0
+    repairs: RepairTotals = field(default_factory=RepairTotals)
     dead_letters: int | None = None
     lag: Lag = field(default_factory=Lag)
     rules: dict[str, RuleVitals] = field(default_factory=dict)

@@ -27,11 +27,14 @@ OF_LANES: dict[str, tuple[str, Callable[[Vitals], Figure]]] = {
     "dead_letters": ("Rows that are set aside.", lambda lane: lane.dead_letters),
     "writes_total": ("Entries written or deleted in the sink.", lambda lane: lane.writes),
     "copied_rows_total": ("Rows copied by backfills.", lambda lane: lane.copied),
+    "repair_rows_total": ("Rows read by repairs that have ended.", lambda lane: lane.repairs.rows),
+    "repair_deleted_keys_total": ("Cached keys and orphans that those deleted.", lambda lane: lane.repairs.deleted),
+    "wipes_total": ("Repairs that deleted all cached keys of a template.", lambda lane: lane.repairs.wipes()),
     "outages_total": ("Times that the lane began to wait for a server.", lambda lane: lane.outages),
 }
 OF_RULES: dict[str, tuple[str, Callable[[RuleVitals], Figure]]] = {
     "rule_rows_total": ("Row changes read from the binlog for the rule's tables.", lambda rule: rule.rows),
-    "rule_paused": ("1 if the rule no longer fits its table.", lambda rule: rule.is_paused),
+    "rule_paused": ("1 if the rule no longer fits one of its tables.", lambda rule: rule.is_paused),
     "rule_dead_letters": ("Rows of the rule that are set aside.", lambda rule: rule.dead_letters),
     "rule_backfilling": ("1 while a copy of the rule's tables is due or runs.", lambda rule: bool(rule.share)),
     "rule_backfill_rows": ("Rows copied so far.", lambda rule: rule.share.rows if rule.share else 0),
@@ -60,6 +63,8 @@ class Scrape(Collector):
             yield self._family(name, text, figures, "lane")
         for name, (text, of_lane) in OF_LANES.items():
             yield self._family(name, text, {(lane,): of_lane(each) for lane, each in lanes.items()}, "lane")
+        repairs = {(lane, *by): count for lane, each in lanes.items() for by, count in each.repairs.counts.items()}
+        yield self._family("repairs_total", "Repairs that have ended.", repairs, "lane", "cause", "rung")
         rules = {(lane, name): rule for lane, each in lanes.items() for name, rule in each.rules.items()}
         for name, (text, of_rule) in OF_RULES.items():
             yield self._family(name, text, {key: of_rule(rule) for key, rule in rules.items()}, "lane", "rule")

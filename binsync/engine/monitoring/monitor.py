@@ -60,7 +60,7 @@ class Monitor:
         activity = self.activity
         checkpoint, counters, letters = activity.saved(), activity.counters, activity.letters
         rows, parts = counters.rows(), shares(checkpoint) if checkpoint else {}
-        paused = {name for name, rule in checkpoint.rules.items() if rule.paused} if checkpoint else set()
+        paused = {name for name, rule in checkpoint.rules.items() if rule.keeps_data} if checkpoint else set()
         return Vitals(
             state=state_of(activity, checkpoint),
             is_stuck=self.watchdog.is_stuck(activity.turns, now),
@@ -69,6 +69,7 @@ class Monitor:
             outages=activity.outages,
             writes=counters.writes,
             copied=counters.copied,
+            repairs=counters.repairs,
             dead_letters=letters.total,
             lag=self.lag,
             rules={

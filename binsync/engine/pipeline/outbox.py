@@ -3,6 +3,7 @@
 import time
 
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
+from binsync.engine.monitoring.repairs import note_gtids
 from binsync.engine.pipeline.finishing import Finisher
 from binsync.engine.pipeline.flights import Flights
 from binsync.engine.pipeline.table_route import Route
@@ -27,7 +28,7 @@ class Outbox:
         flights: Flights,
     ) -> None:
         self.active, self.stream, self.finisher, self.window, self.flights = active, stream, finisher, window, flights
-        self.checkpoint, self.sink = active.checkpoint, flights.sink
+        self.checkpoint, self.sink, self.counters = active.checkpoint, flights.sink, flights.activity.counters
         self.batch = Batch()
         self.size = 0  # Roughly, in bytes.
         self.is_following = self.is_unsaved = False
@@ -51,13 +52,15 @@ class Outbox:
 
     def flush(self, *, at_once: bool = False) -> None:
         """Blocks while the sink is busy, which is what bounds a lane's memory."""
-        checkpoint, touched = self.checkpoint, None
+        checkpoint, before, touched = self.checkpoint, self.checkpoint.position, None
         if self.is_following:
             checkpoint.position, committed_at, file = self.stream.bookmark()
             checkpoint.committed_at, checkpoint.file = committed_at or checkpoint.committed_at, file or checkpoint.file
             # Otherwise the application could refill a key from the old row, and a job could read it.
             touched = self.await_visible()
         self.finisher.finish(self.batch, touched)
+        if checkpoint.due or checkpoint.key_sweeps or checkpoint.comparisons:
+            note_gtids(checkpoint, before, self.active.plan.as_of)
         self.window.yield_to(self.batch)
         self.flights.await_room()
         due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())

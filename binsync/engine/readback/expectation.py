@@ -1,6 +1,7 @@
 """What MySQL says that a sink should hold, read and rendered as a backfill would."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -55,6 +56,17 @@ class Expectation:
                     found[output.target].add(output.address.texts[0], own)
                 self.users[inverse].append(binding)
         return found
+
+    @functools.cached_property
+    def paused_names(self) -> list[tuple[str, re.Pattern[str]]]:
+        plan = self.plan
+        paused = (plan.stand_in(rule, name) for rule in plan.bindings for name in plan.paused_tables.get(rule, ()))
+        outputs = (output for binding in paused for output in binding.documents if not output.is_member)
+        return [(each.target, re.compile(each.address.pattern or ".*", re.DOTALL)) for each in outputs]
+
+    def may_be_paused(self, target: str, address: Address) -> bool:
+        """Whether a paused table may have given the entry, which is then no orphan."""
+        return any(at == target and names.fullmatch(entry_name(address)) for at, names in self.paused_names)
 
     def bindings(self, rules: Collection[str]) -> list[Binding]:
         return [each for rule in rules for each in self.plan.bindings.get(rule, ()) if each.documents]

@@ -121,8 +121,9 @@ def describe_jobs(checkpoint: Checkpoint) -> str:
         cause = next(iter(job.causes.values())).reason
         doing = f"{job.copied:,} of about {job.estimate:,} rows copied" if job.tables else "sweeping"
         return f"it is reconciling {', '.join(job.causes)} ({cause}): {doing}"
-    for repair in checkpoint.scoped_repairs():
-        return f"it is repairing {repair.rule} ({repair.reason})"
+    for repair in sorted(checkpoint.scoped_repairs(), key=lambda each: not each.started_at):
+        done = f": {repair.read:,} rows read, {repair.deleted:,} keys deleted" * bool(repair.started_at)
+        return f"it {'is repairing' if done else 'will repair'} {repair.rule} ({repair.reason}){done}"
     if checkpoint.fanouts:
         return f"it is rebuilding the many documents of {checkpoint.fanouts[0].rule} that share a changed row"
     if checkpoint.repairs():

@@ -181,7 +181,7 @@ class Lane:
         lapse = resume.BREAKS.get(Verdict.PURGED if is_unservable and known.position.rewind is None else verdict)
         if is_lost:
             lapse = resume.STATE_LOST
-        elif self.retries.is_last_corrupt_read() and self.request and self.request.action == "resync":
+        elif self.retries.is_last_corrupt_read() and self.request and self.request.confirms:
             lapse = resume.CORRUPT_LOG
         checkpoint = resume.resumed(known, plan.source.id, plan.as_of, lapse)
         if is_unservable:

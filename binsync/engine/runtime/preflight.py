@@ -82,7 +82,7 @@ def require_history(source: ChangeSource, sink: Sink, known: Checkpoint | None, 
         raise Outage(f"{source.address} is a replica that has yet to catch up with the checkpoint")
     if verdict is Verdict.UNRELATED and not source.all_answered:
         raise Outage(f"{source.address} lacks the sink's history, and the other servers don't answer")
-    if verdict is Verdict.UNRELATED and not any(request.action == "resync" for request in requests):
+    if verdict is Verdict.UNRELATED and not any(request.confirms for request in requests):
         raise Refused([unrelated_history(source)])
     return verdict
 

@@ -127,6 +127,7 @@ def rule_losses(
         for entries in sample:
             claims = [each for found in expectation.claims(entries[0][0], {at for _, at in entries}) for each in found]
             good = {claim.address for claim in claims if claim.body}
+            good.update(at for target, at in entries if expectation.may_be_paused(target, at))
             kept, failed = kept + len(good), failed + len({claim.address for claim in claims} - good)
         if tried := sample.count:
             deleted, failed = (round(held * count / tried) for count in (tried - kept, failed))
@@ -140,7 +141,8 @@ def parts(plan: Plan, rule: str, once_mirrored: Sequence[str]) -> dict[int | Non
         place: owned_by(plan, [replace(each, documents=[each.documents[place]]) for each in bindings])
         for place in range(len(bindings[0].documents))
     }
-    if former := {*once_mirrored}.difference(owned_keys(plan, rule).mirrored):
+    former = {*once_mirrored}.difference(owned_keys(plan, rule).mirrored)
+    if former and not plan.paused_tables.get(rule):
         found[None] = OwnedKeys(mirrored=sorted(former))
     return found
 

@@ -35,7 +35,7 @@ def harms(plan: Plan, sink: Sink, record: Record, own: Request | None) -> list[P
     if leader and (leader.waiting or not leader.released) and identity.is_other_deployment(plan, checkpoint):
         return [identity.name_in_use(plan, leader)]
     moved = identity.move(plan, checkpoint)
-    requests = [each for each in (*requests_for(plan, sink), own) if each and each.action == "resync"]
+    requests = [each for each in (*requests_for(plan, sink), own) if each and each.confirms]
     if moved:
         requests = [each for each in requests if each.addresses == identity.addresses(plan.config, plan.lane)]
     allowed = {rule for rule in plan.rules if any(each.allow_deletes and each.covers(rule) for each in requests)}

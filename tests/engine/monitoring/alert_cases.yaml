@@ -32,3 +32,14 @@ tests:
         exp_samples:
           - {labels: '{alertname="BinsyncLagging"}', value: 1}
           - {labels: '{alertname="BinsyncBinlogExpiring"}', value: 1}
+
+  - name: one wipe raises nothing, and one every five minutes does
+    interval: 5m
+    input_series:
+      - {series: 'binsync_info{deployment="shop"}', values: 1x12}
+      - {series: 'binsync_wipes_total{deployment="shop", lane="once"}', values: 0 1x11}
+      - {series: 'binsync_wipes_total{deployment="shop", lane="often"}', values: 0+1x12}
+    promql_expr_test:
+      - expr: count by (alertname, lane) (ALERTS{alertstate="firing"})
+        eval_time: 55m
+        exp_samples: [{labels: '{alertname="BinsyncRepeatedWipes", lane="often"}', value: 1}]

@@ -46,6 +46,8 @@ def test_a_scrape_counts_each_rule_and_has_all_that_the_alerts_the_dashboard_and
     run = Probed(agent.configure({"t": rule(STRING, fields=["id", "v"]), "u": others}))
     run.await_value("copied_rows_total", 7)
     agent.wait()
+    run.await_value("repairs_total", 1, cause="first_start", rung="copy")
+    assert (run.value("repair_rows_total"), run.value("wipes_total")) == (7, 0)
     db.sql("UPDATE t SET v = 'SECRET' WHERE id <= 3")
     run.await_value("rule_rows_total", 3, rule="t")
     run.await_value("writes_total", 10)

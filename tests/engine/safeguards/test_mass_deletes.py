@@ -141,7 +141,7 @@ def test_check_counts_what_would_be_written_and_deleted(db, agent, opensearch, r
     redis.rpush("page:4", "job")
     report = agent.configure({"t": rule(INDEX, PAGES, where="id <= 200")}).json("check")
     assert report["actions"] == [
-        "cache: rule `t`: delete the cached keys that match `page:{id}`: 4 keys now (1 of type list without a TTL, "
+        "cache: rule `t`: delete all 4 cached keys that match `page:{id}` (1 of type list without a TTL, "
         "2 of type string without a TTL, 1 of type string with a TTL)",
         "search: rule `t`: write 200 entries to the index `t`",
     ]
