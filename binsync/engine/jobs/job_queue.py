@@ -70,11 +70,13 @@ class JobQueue:
             )
             self._make_due({rule: cause})
 
-    def add(self, jobs: Iterable[Job]) -> None:
+    def add(self, jobs: Iterable[Job | Reread]) -> None:
         """A scoped repair joins one of its rule that has yet to start."""
         for job in jobs:
             if isinstance(job, Repair):
                 self.require(job)
+            elif isinstance(job, Reread):
+                self.checkpoint.rereads.append(job.model_copy(update={"serial": self._next_serial()}))
             elif isinstance(job, Lapse):
                 self.lapses.append(job)
             elif isinstance(job, KeySweep):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import structlog
 
+from binsync.engine.jobs.drift import drift_repairs
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.jobs.requests import accept, requests_for
 from binsync.engine.jobs.restores import RestoreWatch
@@ -193,7 +194,10 @@ class Loop:
         if not (requests := requests_for(self.active.plan, self.sink)):
             return
         for request in requests:
-            accept(request, self.jobs, self.active.owned)
+            if request.drifts:
+                self.jobs.add(drift_repairs(self.active.plan, request.drifts))
+            else:
+                accept(request, self.jobs, self.active.owned)
         if self.active.plan.holds:
             self._review_holds()
         self.outbox.drain()

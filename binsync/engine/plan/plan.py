@@ -249,6 +249,9 @@ class Plan:
 
     def _no_table(self, rule: str) -> str:
         pattern = self.patterns[rule]
+        whole = replace(pattern, excluded=())
+        if pattern.excluded and any(whole.matches(name, self.catalog.ignores_case) for name in self.catalog.names()):
+            return f"`exclude` leaves out every table that matches {pattern}; narrow it, or create another table"
         if not pattern.exact:
             return f"no table matches {pattern}; correct the pattern, or create one of its tables"
         return self._missing(pattern.exact)

@@ -57,7 +57,7 @@ class Sweeper:
         mirrored = [] if checkpoint.starved else [each for rule in job.causes for each in owned[rule].mirrored]
         cached = [pattern for rule in job.causes for pattern in swept(rule, owned[rule].cached)]
         counters = {rule: found for rule in job.causes if (found := swept(rule, owned[rule].counters))}
-        scan, sharing = job.scan, list[str]()
+        scan, sharing, deleted = job.scan, list[str](), 0
         if not self.walk.knows(scan):
             for primary in self.primaries:
                 primary.begin_collecting()
@@ -71,7 +71,7 @@ class Sweeper:
                 return Step(False, scan)
             glob = keyspace.glob_for([*mirrored, *cached, *(each for found in counters.values() for each in found)])
             primary, keys, place = self.walk.page(scan, glob)
-            self._invalidate(primary, keys, cached, counters, checkpoint)
+            deleted = self._invalidate(primary, keys, cached, counters, checkpoint)
             suspects, sharing = settle_owners(list(filter(keyspace.matcher(mirrored), keys)), job, checkpoint)
             kinds = keyspace.collections(suspects, owned)
             primary.collect([key for key in suspects if key not in kinds])
@@ -82,8 +82,8 @@ class Sweeper:
         self.unlisted = (primary, sets[done:], cursor, place) if sets[done:] else None
         sharing = [rule for rule in sharing if rule in owned]
         if self.unlisted:
-            return Step(False, scan, sharing=sharing)
-        return Step(place is None, place or scan, sharing=sharing)
+            return Step(False, scan, sharing=sharing, deleted=deleted)
+        return Step(place is None, place or scan, sharing=sharing, deleted=deleted)
 
     def list_keys(self, place: str, patterns: Sequence[str]) -> tuple[Step, list[str]]:
         place = place if self.walk.knows(place) else self.walk.start()
