@@ -24,7 +24,7 @@ PRINT_SECONDS = 2
 def show(config: Config, asked: list[str] | None, json: bool) -> int:
     statuses = lane_statuses(config, chosen_lanes(config, asked))
     print(json_text({"lanes": list(map(asdict, statuses))}, indent=2) if json else plain(statuses))
-    return int(any(each.state == "unreachable" or each.has_paused_tables() for each in statuses))
+    return int(any(each.state == "unreachable" for each in statuses))
 
 
 def watch(config: Config, asked: list[str] | None, json: bool) -> int:

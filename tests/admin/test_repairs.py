@@ -190,7 +190,7 @@ def test_skipped_and_paused_tables_are_listed_and_a_paused_one_has_no_orphans(db
     db.sql("ALTER TABLE t_2 DROP COLUMN v")
     agent.once(status=1)
     assert f"is paused for {db.name}.t_2" in agent.call("check", status=1).stdout
-    assert f"paused      {db.name}.t_2" in agent.call("status", status=1).stdout
+    assert f"paused      {db.name}.t_2" in agent.call("status").stdout
     reports = inspect(config, [CACHE, LaneId("search")], "t", "1", compare=True)
     assert all(each.is_right() for each in reports) and "t_2 is paused" in reports[0].notes[0]
     agent.call("preview", "t", "1")
