@@ -13,7 +13,7 @@ from binsync.errors import Outage, Problem
 from binsync.model.checkpoint import Checkpoint, LogFile, Position
 from binsync.model.lag import Lag
 from binsync.net.addresses import MysqlAddress
-from binsync.source.changes import Block, Selected, Subscriber
+from binsync.source.changes import Block, SchemaChange, Selected, Subscriber
 from binsync.source.tables import Snapshot, Tables, TableTimes
 
 
@@ -88,6 +88,9 @@ class ChangeStream(Protocol[Selected]):
         """Before the first read. Raises LogUnavailable, as a read may."""
 
     def read(self, timeout: float, by_transaction: bool = False) -> Block[Selected]: ...
+
+    def schema_changes(self) -> list[SchemaChange]:
+        """Of the last block, without taking its items."""
 
     def touched(self) -> Offset:
         """Also covers a transaction of which only a part was read."""

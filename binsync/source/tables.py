@@ -5,13 +5,21 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from binsync.config.tables import TablePattern
-from binsync.errors import Problem
+from binsync.errors import Outage, Problem
 from binsync.model.child_queries import Block, ChildQuery
 from binsync.model.collation import Dialect
 from binsync.model.schema import Column, Table, TableName
 from binsync.model.values import Key, Row
 
 Matching = tuple[Sequence[str], Sequence[Key]]  # Rows in which the named columns equal one of the keys.
+
+
+class TableLocked(Outage):
+    """Raised by any read of rows, in place of a long wait. The connection is sound, and other tables can be read."""
+
+    def __init__(self, names: Collection[TableName]) -> None:
+        super().__init__(f"{min(names)} is locked, by LOCK TABLES or by DDL")
+        self.names = frozenset(names)
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,14 @@ class Tables(Protocol):
 
     def names(self) -> list[TableName]: ...
 
+    def spelling(self, name: TableName) -> TableName | None:
+        """As `names` would list it, if at all."""
+
     def table(self, name: TableName) -> Table | None:
         """None for a view too. Raises Unfit."""
+
+    def locked(self) -> Collection[TableName]:
+        """Those that were found locked, and still are. Ask often: it looks again only now and then."""
 
     def is_view(self, name: TableName) -> bool: ...
 

@@ -90,6 +90,12 @@ class MemoryTables:
     def table(self, name):
         return self.connection.database.visible.tables.get(name.table) if name.database == DATABASE else None
 
+    def spelling(self, name):
+        return name if self.table(name) else None
+
+    def locked(self):
+        return set()
+
     def is_view(self, name):
         return False
 

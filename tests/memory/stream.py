@@ -2,7 +2,7 @@
 
 from binsync.errors import Unfit
 from binsync.model.checkpoint import Position
-from binsync.source.changes import Block, Gap, PartialRows, Rows, Transaction
+from binsync.source.changes import Block, Gap, PartialRows, Rows, SchemaChange, Transaction
 from binsync.source.protocol import Bookmark, LogUnavailable
 from tests.memory.database import RowChange, Serial
 from tests.memory.script import Point
@@ -15,7 +15,7 @@ class MemoryStream:
         self.connection, self.source, self.subscriber = connection, connection.source, subscriber
         self.passed, self.partial, self.taken = Serial.parse(start.gtids), Serial.parse(start.partial), start.offset
         self.has_more = False
-        self.selections = {}
+        self.selections, self.entries = {}, []
 
     def start(self):
         if self.passed.number < self.connection.database.purged:
@@ -34,9 +34,12 @@ class MemoryStream:
             if self.taken == len(unread[0].entries):
                 self.passed, self.partial, self.taken = serial, Serial(0), 0
                 del unread[0]
-        self.has_more = bool(unread)
+        self.has_more, self.entries = bool(unread), entries
         items = (self._rows(entry) if isinstance(entry, RowChange) else entry for entry in entries)
         return Block(ticks, (item for item in items if item is not None))
+
+    def schema_changes(self):
+        return [entry for entry in self.entries if isinstance(entry, SchemaChange)]
 
     def touched(self):
         return self.partial if self.taken else self.passed

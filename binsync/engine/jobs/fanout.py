@@ -13,7 +13,7 @@ from binsync.model.batch import Batch, Lookup
 from binsync.model.checkpoint import Fanout
 from binsync.model.schema import TableName
 from binsync.model.values import Key
-from binsync.source.tables import Joined
+from binsync.source.tables import Joined, TableLocked
 
 KEYS_PER_QUERY = 4000
 STEP_ROWS = 1000  # A fan-out goes this far at a time, so that other changes wait for little.
@@ -31,9 +31,13 @@ class Rebuilder:
             for first in range(0, len(ordered), KEYS_PER_QUERY):
                 keys = ordered[first : first + KEYS_PER_QUERY]
                 after = None
-                for _ in range(1 if lookup.path else READS_BY_KEY):
-                    if not (after := self._rebuild(lookup, keys, after, len(keys) + STEP_ROWS, batch)):
-                        break
+                try:
+                    for _ in range(1 if lookup.path else READS_BY_KEY):
+                        if not (after := self._rebuild(lookup, keys, after, len(keys) + STEP_ROWS, batch)):
+                            break
+                except TableLocked:
+                    self.jobs.defer_rebuild(lookup, keys)
+                    continue
                 if after:
                     self.jobs.add_fanout(lookup, keys, after)
         if any(batch.dirty.values()):

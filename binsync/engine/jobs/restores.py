@@ -7,7 +7,7 @@ the binlog shows one.
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from binsync.engine.jobs.job_queue import OLDEST_SERIAL, JobQueue
 from binsync.engine.jobs.ladder import climb
@@ -19,7 +19,7 @@ from binsync.model.job_requests import Doubt
 from binsync.model.schema import TableName, table_named
 from binsync.source.changes import SchemaChange
 from binsync.source.protocol import Offset
-from binsync.source.tables import TableTimes
+from binsync.source.tables import TableLocked, TableTimes
 
 LOOK_SECONDS = 1  # After DDL, and at a table that is being loaded.
 REST = 100  # Times as long as a look took, where there are very many tables.
@@ -50,7 +50,7 @@ class RestoreWatch:
         self,
         active: ActivePlan,
         jobs: JobQueue,
-        replan: Callable[[], None],
+        replan: Callable[[Iterable[TableName]], None],
         would_lose_most: Callable[[set[str]], bool],
     ) -> None:
         self.active, self.jobs, self.replan, self.would_lose_most = active, jobs, replan, would_lose_most
@@ -137,7 +137,7 @@ class RestoreWatch:
             is_copied |= known is None and any(
                 it.kind is CauseKind.RULE_EDITED and name in it.tables for it in checkpoint.scoped_repairs()
             )
-            if is_copied or known == moment or self._is_logged(name, moment):
+            if is_copied or known == moment or (self._is_logged(name, moment) and not self._is_missed(name, moment)):
                 checkpoint.created[str(name)] = moment
             else:
                 self.doubtful[name] = moment
@@ -163,11 +163,16 @@ class RestoreWatch:
         first, last = self.checkpoint.altered.get(str(name), (0, -1))
         return first <= moment <= last
 
+    def _is_missed(self, name: TableName, moment: int) -> bool:
+        """It was granted only after the plan had looked for it, so its rows came unseen, as in a restore."""
+        return bool(moment) and self.active.plan.known.has_missed(name)
+
     def _judge(self) -> bool:
         """The stream has passed all DDL that the look could have seen."""
         checkpoint, self.judge_at = self.checkpoint, None
         started = self.times.trusted_from()
         unlogged = [name for name, at in self.doubtful.items() if not (self._is_logged(name, at) or 0 < at <= started)]
+        unlogged += [name for name, at in self.doubtful.items() if self._is_missed(name, at)]
         checkpoint.created |= {str(name): moment for name, moment in self.doubtful.items()}
         self.doubtful = {}
         for text in map(str, unlogged):
@@ -203,10 +208,13 @@ class RestoreWatch:
             return
         if any(self.times.is_locked(names[text]) for text in changed if names[text] in times):
             return
-        self.replan()
+        self.replan(names.values())
         rules = {rule for text in changed for rule in self.active.plan.rules_using(names[text])}
-        if quiet < SHRUNK_SECONDS and self.would_lose_most(rules):
-            self.shrunk_at = max(loading)
+        try:
+            if quiet < SHRUNK_SECONDS and self.would_lose_most(rules):
+                self.shrunk_at = max(loading)
+                return
+        except TableLocked:  # Another table of these rules, which the dump may have reached.
             return
         serial = None if all(restored[text] for text in changed) else OLDEST_SERIAL
         doubts = (Doubt(names[text], CauseKind.TABLE_RESTORED, REASON, serial=serial) for text in changed)

@@ -1,5 +1,8 @@
 """Which job gets a step, between two reads of the stream."""
 
+from collections.abc import Iterable
+from itertools import filterfalse
+
 from binsync.engine.jobs.backfill import Reconciler
 from binsync.engine.jobs.cascades import CascadeSearch
 from binsync.engine.jobs.comparisons import Comparer
@@ -8,6 +11,7 @@ from binsync.engine.jobs.fanout import Rebuilder
 from binsync.engine.jobs.full_sink import FullSink
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.jobs.key_sweeps import KeySweeper
+from binsync.engine.jobs.lock_waits import LockWaits
 from binsync.engine.jobs.rereads import Rereader
 from binsync.engine.jobs.restores import RestoreWatch
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
@@ -15,8 +19,11 @@ from binsync.engine.jobs.wildcard_scan import WildcardScan
 from binsync.engine.monitoring.counters import Counters
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
+from binsync.model.checkpoint import Cascade, Reread
+from binsync.model.schema import TableName
 from binsync.sinks.capabilities import CachesKeys
 from binsync.source.protocol import Offset
+from binsync.source.tables import TableLocked
 
 
 class Scheduler:
@@ -31,6 +38,7 @@ class Scheduler:
     ) -> None:
         self.active = active
         self.checkpoint, self.outbox, self.window, self.restores = jobs.checkpoint, outbox, window, restores
+        self.jobs, self.locks = jobs, LockWaits(active, jobs)
         self.rebuilder = Rebuilder(active, jobs)
         self.rereader = Rereader(active, jobs, outbox, window)
         self.cascades = CascadeSearch(active, jobs, outbox, window)
@@ -44,8 +52,10 @@ class Scheduler:
 
     def step(self, passed: Offset) -> bool:
         """Whether there is more to do at once."""
-        has_sweep = bool(self.checkpoint.key_sweeps) and self.key_sweeper.step(passed)
-        return has_sweep | self.step_cache_jobs() | self._step_fanout() | self._step_held_read(passed)
+        if self.locks.look():
+            self.outbox.note_change()
+        has_more = self._step_sweep(passed) | self.step_cache_jobs() | self._step_fanout() | self._step_recheck()
+        return has_more | self._step_held_read(passed)
 
     def step_cache_jobs(self) -> bool:
         has_more = False
@@ -53,11 +63,27 @@ class Scheduler:
             has_more |= job.step()
         return has_more
 
+    def _step_sweep(self, passed: Offset) -> bool:
+        try:
+            return bool(self.checkpoint.key_sweeps) and self.key_sweeper.step(passed)
+        except TableLocked:  # The sweeper passes over it from now on.
+            return True
+
     def _step_fanout(self) -> bool:
-        if not self.checkpoint.fanouts:
+        if not (job := next(filterfalse(self.locks.waits, self.checkpoint.fanouts), None)):
             return False
         self.outbox.await_visible()  # Or the read could bring back a row whose delete is in the batch.
-        self.rebuilder.step(self.checkpoint.fanouts[0], self.outbox.batch)
+        with self.locks.attempt(job):
+            self.rebuilder.step(job, self.outbox.batch)
+        self.outbox.flush()
+        return True
+
+    def _step_recheck(self) -> bool:
+        if not (job := next(filterfalse(self.locks.waits, self.checkpoint.rechecks), None)):
+            return False
+        self.outbox.await_visible()
+        with self.locks.attempt(job):
+            self.outbox.finisher.recheck(job, self.outbox.batch)
         self.outbox.flush()
         return True
 
@@ -74,22 +100,72 @@ class Scheduler:
         ):
             return False
         self.outbox.await_visible()
-        if checkpoint.rereads:
-            self.rereader.step(checkpoint.rereads[0])
-        elif checkpoint.cascades:
-            self.cascades.step(checkpoint.cascades[0])
-        elif checkpoint.retry:
-            self.retry.step(checkpoint.retry)
-        elif not self._step_repair(passed):
+        if not (self._step_reread() or self._step_cascade() or self._step_retry() or self._step_repair(passed)):
             return False
         self.outbox.note_change()
         self._release(passed)
         return True
 
+    def _step_reread(self) -> bool:
+        rereads = self.checkpoint.rereads
+        if rereads and self.locks.waits(rereads[0]) and (free := next(filterfalse(self.locks.waits, rereads), None)):
+            self.jobs.put_first(free)
+        if not rereads or self.locks.waits(job := rereads[0]):
+            return False
+        try:
+            self.rereader.step(job)
+        except TableLocked as error:
+            self.locks.note(job, error)
+            self.rereader.after = None  # Another job may come first, and this one may then take more keys.
+        return True
+
+    def _step_cascade(self) -> bool:
+        """A search counts on the jobs before it, so it passes only those whose cascades reach none of its tables."""
+        reached = self._reached(self.checkpoint.rereads)
+        for job in self.checkpoint.cascades:
+            if not self.locks.waits(job) and reached.isdisjoint(self._reached([job]) if reached else ()):
+                with self.locks.attempt(job):
+                    self.cascades.step(job)
+                return True
+            reached |= self._reached([job])
+        return False
+
+    def _step_retry(self) -> bool:
+        """It ends by forgetting the letters, so their rows must have been read."""
+        checkpoint = self.checkpoint
+        if not checkpoint.retry or checkpoint.rereads or checkpoint.cascades:
+            return False
+        self.retry.step(checkpoint.retry)
+        return True
+
     def _step_repair(self, passed: Offset) -> bool:
-        if not self.restores.doubtful and self.comparer.step():
+        checkpoint, plan = self.checkpoint, self.active.plan
+        # A repair would delete the documents by which a search that waits is to find the rows further down.
+        blocked = {rule for name in self._reached(checkpoint.cascades) for rule in plan.rules_using(name)}
+        if not self.restores.doubtful and self._step_comparison(blocked):
             return True
-        return self.restores.allows_reconcile(passed) and self.reconciler.step()
+        if not self.restores.allows_reconcile(passed):
+            return False
+        if (job := checkpoint.reconcile) and not self.locks.allows_step(job, blocked):
+            return checkpoint.reconcile is None
+        try:
+            return self.reconciler.step(blocked | self.locks.uncopyable())
+        except TableLocked:
+            return True
+
+    def _step_comparison(self, blocked: set[str]) -> bool:
+        waiting = {job.rule for job in self.checkpoint.comparisons if self.locks.waits(job)}
+        try:
+            return self.comparer.step(blocked | waiting)
+        except TableLocked as error:
+            assert self.comparer.running
+            self.locks.note(self.comparer.running[0], error)
+            self.comparer.running = None  # It may have taken a page of entries from the sink's listing.
+            return True
+
+    def _reached(self, jobs: Iterable[Reread | Cascade]) -> set[TableName]:
+        names = {TableName(*job.table) for job in jobs}
+        return {each for name in names for each in self.active.plan.graph.descendants(name)}
 
     def _release(self, passed: Offset) -> bool:
         if is_released := self.window.release(passed, self.outbox.batch):

@@ -8,13 +8,17 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.pipeline.flights import Flights
 from binsync.engine.pipeline.replica_gate import Gate
 from binsync.engine.pipeline.shared_entries import SharedEntries
+from binsync.engine.pipeline.shared_members import SharedMembers
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.safeguards.holds import FailureWatch
 from binsync.engine.safeguards.spellings import SpellingWatch
+from binsync.errors import Outage
 from binsync.mapping.key_precedence import spare_data
-from binsync.model.batch import KEYSPACE, Batch
+from binsync.model.batch import Batch
+from binsync.model.checkpoint import Recheck
 from binsync.sinks.capabilities import CachesKeys
 from binsync.source.protocol import Offset
+from binsync.source.tables import TableLocked
 
 
 class Finisher:
@@ -29,6 +33,7 @@ class Finisher:
             gate,
         )
         self.rebuilder, self.shared_entries = Rebuilder(active, jobs), SharedEntries(active, jobs, flights)
+        self.shared_members = SharedMembers(active, jobs)
         self.store = writer if isinstance(writer := flights.sink.writer, CachesKeys) else None
         self.spellings: SpellingWatch | None = None
 
@@ -43,8 +48,8 @@ class Finisher:
             self.gate.admit(touched)
         if active.plan.conflicts.shapes:
             self.shared_entries.settle(batch)
-        if active.members.shared and active.members.recount(batch.writes[KEYSPACE]):
-            active.note_read()
+        if active.members.shared:
+            self.shared_members.settle(batch)
         if active.members.sources and self.store and not self.checkpoint.starved:
             self._vet_spellings(batch, self.store)
         if batch.stale or batch.signals:
@@ -53,10 +58,19 @@ class Finisher:
             if patterns := batch.signals.pop(form):
                 self.jobs.add_patterns(form, patterns, time.time())
 
+    def recheck(self, job: Recheck, batch: Batch) -> None:
+        """What `finish` had to leave for later. Raises TableLocked if it is still too early."""
+        (self.shared_members if job.are_members else self.shared_entries).recheck(job, batch)
+        self.jobs.finish(job)
+        batch.serial = min(job.serial, batch.serial or job.serial)
+
     def _vet_spellings(self, batch: Batch, store: CachesKeys) -> None:
         # A reconcile forgets what the sink has noted, and a new plan has other outputs.
         is_forgotten = (job := self.checkpoint.reconcile) and job.phase == "prepare"
         if is_forgotten or not self.spellings or self.spellings.members is not self.active.members:
             self.spellings = SpellingWatch(self.active.members, store)
-        if self.spellings.sources:
-            self.spellings.vet(batch)
+        try:
+            if self.spellings.sources:
+                self.spellings.vet(batch)
+        except TableLocked as error:  # No job may take it for its own, and go on with a batch that is half finished.
+            raise Outage(f"a set's key has a new spelling, and {error}") from None

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import structlog
 
@@ -21,14 +21,17 @@ from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.pipeline.replica_gate import Gate
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
+from binsync.engine.plan.reviews import outdate_misfits
 from binsync.engine.runtime.lease import HeldLease
 from binsync.engine.safeguards.harms import mass_deletes
-from binsync.engine.safeguards.holds import FailureWatch, with_holds
+from binsync.engine.safeguards.holds import FailureWatch, with_holds, with_holds_kept
 from binsync.engine.sink import Sink
 from binsync.errors import Outage
 from binsync.model.checkpoint import CauseKind, Checkpoint
 from binsync.model.job_requests import Repair
+from binsync.model.schema import TableName
 from binsync.source.protocol import Offset
+from binsync.source.tables import TableLocked
 
 IDLE_WAIT = 0.1
 QUIET_WAIT, QUIET_AFTER = 0.5, 5  # With nothing sent for so long, waking up is most of what a lane costs.
@@ -61,9 +64,10 @@ class Loop:
         self.outbox = Outbox(active, self.stream, finisher, self.window, self.flights)
         self.scheduler = Scheduler(active, jobs, self.outbox, self.window, self.restores, activity.counters)
         self.inherited = None if checkpoint.settled else plan.as_of  # Covers what a former leader may have sent.
-        self.chores_at = self.planned_at = self.began_at = time.monotonic()
-        self.sink_is_current = self.evicts = False
+        self.chores_at = self.reviewed_at = self.began_at = time.monotonic()
+        self.sink_is_current = self.evicts = self.is_review_due = False
         self.review_rest: float = REPLAN_SECONDS
+        self.noted_in: Plan | None = None  # The plan that was told of the present block's DDL.
 
     def run(self, is_done: Callable[[Checkpoint, Offset], bool]) -> None:
         """`is_done` gets the offset up to which all changes are in the batch, in the sink or among the jobs."""
@@ -110,8 +114,8 @@ class Loop:
 
     def _may_hide_jobs(self) -> bool:
         """Some things become jobs only when their batch is sent, or when the stream has reached them."""
-        batch, conflicts = self.outbox.batch, self.active.plan.conflicts
-        return bool(batch.signals or batch.dirty or (batch.writes and conflicts.shapes) or self.restores.doubtful)
+        batch, are_shared = self.outbox.batch, self.active.plan.conflicts.shapes or self.active.members.shared
+        return bool(batch.signals or batch.dirty or (batch.writes and are_shared) or self.restores.doubtful)
 
     def _patience(self) -> float:
         is_quiet = not self.outbox.is_unsaved and time.monotonic() - self.outbox.flushed_at > QUIET_AFTER
@@ -122,6 +126,7 @@ class Loop:
         stream, outbox, before = self.stream, self.outbox, self.stream.passed
         block = stream.read(timeout, by_transaction=bool(self.dispatcher.fed_rules))
         self.activity.turns += 1
+        self.noted_in = None
         if block.ticks or stream.passed is not before:
             outbox.note_change(self.dispatcher.apply(block, outbox.batch))
         if not self.sink_is_current:
@@ -172,7 +177,8 @@ class Loop:
             raise Outage(damage)
         self.activity.attend(self.sink.state, now - self.began_at, bool(self.flights.flying))
         evicted, self.evicts = self.evicts, self._may_lose_data()
-        if evicted != self.evicts or (self.active.plan.has_pauses() and now - self.planned_at > self.review_rest):
+        self.is_review_due |= evicted != self.evicts
+        if self.is_review_due or now - self.reviewed_at > self.review_rest:
             self._review_holds()
         self._take_requests()
 
@@ -191,12 +197,21 @@ class Loop:
         for request in requests:
             self.sink.state.withdraw(request)
 
-    def _schema_changed(self) -> None:
-        if not self.active.plan.as_of.covers(self.stream.touched()):
-            self.outbox.await_visible()
+    def _schema_changed(self, outdates: bool) -> None:
+        """One plan takes in all the DDL of a block, so a lane that a migration leaves behind makes few."""
+        plan = self.active.plan
+        if plan.as_of.covers(self.stream.touched()):
+            return
+        if not self.noted_in:
+            self.noted_in = plan
+            touched = self.outbox.await_visible()
+            for change in self.stream.schema_changes():
+                plan.known.note(change, touched)
+        if outdates and plan is self.noted_in:
             self._replan()
 
-    def _restored(self) -> None:
+    def _restored(self, names: Iterable[TableName]) -> None:
+        self.active.plan.known.outdate(names)
         self._replan()
         self._open_sink()
 
@@ -205,16 +220,23 @@ class Loop:
         return bool(mass_deletes(plan, self.sink, self.checkpoint, rules.intersection(plan.rules)))
 
     def _replan(self) -> None:
-        self._adopt(self.active.plan.renewed(self.checkpoint, self.active.plan.holds))
+        self._adopt(self.active.plan.revised(self.checkpoint, self.active.plan.holds))
 
     def _review_holds(self) -> None:
         started, plan = time.monotonic(), self.active.plan
-        self._adopt(with_holds(plan.renewed(self.checkpoint, {}), self.sink, self.checkpoint, plan.holds))
-        self._open_sink()
-        self.review_rest = max(REPLAN_SECONDS, REVIEW_REST * (time.monotonic() - started))
+        is_due, self.is_review_due = self.is_review_due, False
+        if outdate_misfits(plan) or is_due:
+            try:
+                reviewed = with_holds(plan.revised(self.checkpoint, {}), self.sink, self.checkpoint, plan.holds)
+            except TableLocked:  # A hold can't be judged without rows, so it stays for now.
+                reviewed = with_holds_kept(plan, self.sink, self.checkpoint)
+            self._adopt(reviewed)
+            self._open_sink()
+        self.reviewed_at = time.monotonic()
+        self.review_rest = max(REPLAN_SECONDS, REVIEW_REST * (self.reviewed_at - started))
 
     def _adopt(self, plan: Plan) -> None:
-        self.planned_at, self.sink_is_current = time.monotonic(), False
+        self.sink_is_current = False
         change_feeds.mark_absence(plan, self.checkpoint, self.outbox.batch)
         is_renamed = bool(plan.edited(self.checkpoint)) and not self.checkpoint.rules.keys() <= plan.bindings.keys()
         adopt_rules(self.jobs, plan, has_letters=is_renamed and self.sink.state.letter_count() > 0)

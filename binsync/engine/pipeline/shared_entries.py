@@ -11,8 +11,10 @@ from binsync.engine.pipeline.flights import Flights
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.readback.expectation import Claim
 from binsync.model.batch import FAILED, Address, Batch, entry_name
-from binsync.model.checkpoint import DeadLetter
+from binsync.model.checkpoint import CauseKind, DeadLetter, Recheck
+from binsync.model.job_requests import Repair, Scope
 from binsync.sinks.capabilities import ReadsBack
+from binsync.source.tables import TableLocked
 
 ROWS_NAMED = 20
 
@@ -28,16 +30,36 @@ class SharedEntries:
             deleted = self._names(target, [address for address, body in batch.writes[target].items() if not body])
             if not (doubtful := deleted | self._names(target, self._occupied(target, batch))):
                 continue
-            claims: defaultdict[str, dict[object, Claim]] = defaultdict(dict)
-            for found in self.active.expectation.claims_by_name(target, doubtful):
-                for claim in found:
-                    claims[entry_name(claim.address)][claim.row] = claim
-            for name in doubtful:
-                self._list(batch, target, name, list(claims[name].values()))
-            for claim in (claim for name in deleted for claim in claims[name].values()):
-                if claim.body and claim.key:
-                    binding = claim.binding
-                    self.jobs.add_reclaim(binding.name, binding.table, claim.key, batch.serial)
+            try:
+                self._examine(batch, target, doubtful, deleted)
+            except TableLocked:
+                self._defer(batch, target, doubtful)
+
+    def recheck(self, job: Recheck, batch: Batch) -> None:
+        self._examine(batch, job.target, set(job.entries), set(job.entries), job.serial)
+
+    def _examine(
+        self, batch: Batch, target: str, doubtful: set[str], deleted: set[str], serial: int | None = None
+    ) -> None:
+        claims: defaultdict[str, dict[object, Claim]] = defaultdict(dict)
+        for found in self.active.expectation.claims_by_name(target, doubtful):
+            for claim in found:
+                claims[entry_name(claim.address)][claim.row] = claim
+        for name in doubtful:
+            self._list(batch, target, name, list(claims[name].values()))
+        for claim in (claim for name in deleted for claim in claims[name].values()):
+            if claim.body and claim.key:
+                binding = claim.binding
+                self.jobs.add_reclaim(binding.name, binding.table, claim.key, serial or batch.serial)
+
+    def _defer(self, batch: Batch, target: str, names: set[str]) -> None:
+        if self.jobs.has_room():
+            self.jobs.add_recheck(target, names, False, batch.serial)
+            return
+        plan, reason = self.active.plan, "many shared entries changed while a table was locked"
+        outputs = ((it.name, out) for it in self.active.expectation.bindings(plan.rules) for out in it.documents)
+        rules = {rule for rule, out in outputs if out.target == target} & {rule for rule, _ in plan.conflicts.writers}
+        self.jobs.require(Repair(rules, CauseKind.TOO_MANY_JOBS, reason, Scope.DATA, batch.serial))
 
     def _names(self, target: str, addresses: list[Address]) -> set[str]:
         return {name for name in map(entry_name, addresses) if self.active.plan.conflicts.may_be_shared(target, name)}

@@ -38,7 +38,15 @@ class Route:
 
 
 def mapper_for(plan: Plan, table: Table, stamp: Stamp) -> TableMapper:
-    """Raises Unfit if the rules don't fit the table as it then was."""
+    """Raises Unfit if the rules don't fit the table as it then was. It is kept while DDL changes only other tables."""
+    name, graph = table.name, plan.graph
+    bindings, watches = plan.bindings_on(name), plan.watches_on(name)
+    contested = ((each.name, name) in plan.conflicts.writers for each in bindings)
+    inputs = stamp, *bindings, *watches, *contested, *graph.above(name), plan.links_of(name), *graph.below(name)
+    return plan.known[name].derive(("mapper", table), inputs, lambda: new_mapper(plan, table, stamp))
+
+
+def new_mapper(plan: Plan, table: Table, stamp: Stamp) -> TableMapper:
     name, links = table.name, plan.links_of(table.name)
     bindings = [plan.bind(binding.name, table) for binding in plan.bindings_on(name)]
     referenced = [table.column(column).name for key in plan.graph.below(name) for column in key.parent_columns]

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
+from functools import partial
 
 from binsync.engine.plan.fingerprints import data_digest, invalidation_digest
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding, BoundTemplate, Invalidation, field_names
-from binsync.mapping.joins.watches import Watch, watches_of
+from binsync.mapping.joins.watches import Watch
 from binsync.mapping.shards import ANY_SHARD, Sharding
 from binsync.model.checkpoint import RuleState, TablePause
 from binsync.model.digests import digest
@@ -43,8 +44,13 @@ def held_by_shards(plan: Plan, rule: str) -> list[str]:
     """Regular expressions for the keys in which any shard holds the rule's data, counters or streams."""
     if not plan.sharding.own or any(each.target for each in plan.bindings[rule][0].documents):
         return []
-    owned = owned_by(plan, [plan.bind(rule, each.table, Sharding(ANY_SHARD)) for each in plan.bindings[rule]])
+    owned = owned_by(plan, [for_any_shard(plan, each) for each in plan.bindings[rule]])
     return list(map(plan.sharding.for_any_shard, [*owned.mirrored, *owned.counters, *owned.streams]))
+
+
+def for_any_shard(plan: Plan, binding: Binding) -> Binding:
+    bind = partial(plan.bind, binding.name, binding.table, Sharding(ANY_SHARD))
+    return plan.known[binding.table.name].derive(("any shard", binding.name), [binding], bind)
 
 
 def rule_states(plan: Plan) -> dict[str, RuleState]:
@@ -101,6 +107,13 @@ def naming(plan: Plan, rule: str) -> str:
 
 
 def shape(plan: Plan, binding: Binding) -> str:
+    name, watches = binding.table.name, plan.watches_of(binding) if binding.joins else ()
+    keys = (key for each in (name, *(watch.table.name for watch in watches)) for key in plan.graph.leading_to(each))
+    inputs = binding, plan.links_of(name), *keys
+    return plan.known[name].derive(("shape", binding.name), inputs, lambda: shape_digest(plan, binding))
+
+
+def shape_digest(plan: Plan, binding: Binding) -> str:
     """A cascade in the log may predate a change of the foreign keys, so they count."""
     fields = [
         (column.name, column.kind.name, plan.kind.field_type(column))
@@ -113,7 +126,7 @@ def shape(plan: Plan, binding: Binding) -> str:
         for key in plan.graph.leading_to(binding.table.name)
     )
     own = sorted(fields), order, edges, sorted(plan.links_of(binding.table.name).columns())
-    return digest(*own, *(watch_shape(plan, watch) for watch in watches_of(binding) if watch.edges))
+    return digest(*own, *(watch_shape(plan, watch) for watch in plan.watches_of(binding) if watch.edges))
 
 
 def watch_shape(plan: Plan, watch: Watch) -> object:

@@ -5,6 +5,7 @@ As with joined documents, such a read may be ahead of the stream; the events in 
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -70,23 +71,33 @@ class MemberResolver:
             for output in binding.documents
             if output.form and output.routing
         ]
-        self.shared = [each for each in self.sources if each.output.is_shared or any(map(each.may_meet, self.sources))]
+        alike = defaultdict(list)  # Thousands of tenants' outputs are told apart by their keys' texts.
+        for each in self.sources:
+            alike[each.output.address.texts].append(each)
+        self.shared = [
+            each
+            for each in self.sources
+            if each.output.is_shared or any(map(each.may_meet, alike[each.output.address.texts]))
+        ]
         self.projections: dict[MemberSource, Projection] = {}
 
     def recount(self, writes: Writes) -> bool:
         """Put right the writes that one row can't decide. Returns whether there were any."""
-        doubtful = {
+        doubtful = self.doubtful(writes)
+        found = self._find(self.shared, doubtful)
+        for address in doubtful:
+            if address in found or writes[address]:  # A row that failed keeps its dead letter.
+                writes[address] = found[address].body if address in found else None
+        return bool(doubtful)
+
+    def doubtful(self, writes: Writes) -> dict[str, Member]:
+        return {
             address: member
             for address, body in (writes.items() if self.shared else ())
             if not (body and body.startswith((b"{", b'["set"', b'["highest"')))
             and (member := member_at(address))
             and any(source.may_give(member) for source in self.shared)
         }
-        found = self._find(self.shared, doubtful)
-        for address in doubtful:
-            if address in found or writes[address]:  # A row that failed keeps its dead letter.
-                writes[address] = found[address].body if address in found else None
-        return bool(doubtful)
 
     def find(self, addresses: Collection[str]) -> dict[str, Given]:
         """For each of these members that any row gives now, one such row: in a sorted set, the highest."""

@@ -117,6 +117,8 @@ def refused_switches(checkpoint: Checkpoint) -> list[str]:
 def describe_jobs(checkpoint: Checkpoint) -> str:
     if checkpoint.starved:
         return FULL
+    if checkpoint.locked and checkpoint.oldest_job() is not None:
+        return f"the work that reads {', '.join(checkpoint.locked)} waits for LOCK TABLES or DDL to release it"
     if job := checkpoint.reconcile:
         cause = next(iter(job.causes.values())).reason
         doing = f"{job.copied:,} of about {job.estimate:,} rows copied" if job.tables else "sweeping"

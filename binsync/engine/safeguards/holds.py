@@ -17,9 +17,10 @@ from binsync.engine.readback.expectation import Expectation
 from binsync.engine.safeguards.forecast import GUARDED, SAMPLE, Yield, rule_losses, rule_yields
 from binsync.engine.safeguards.spellings import is_split
 from binsync.engine.sink import Sink
-from binsync.errors import Problem
+from binsync.errors import Outage, Problem
 from binsync.model.checkpoint import Checkpoint
 from binsync.sinks.capabilities import CachesKeys, ReadsBack
+from binsync.source.tables import TableLocked
 
 NEARLY_ALL, MOST = 0.9, 0.5  # Shares of failing rows. A hold starts at the first, and ends below the second.
 FIRST_LOOK, TELLING = 60, 10  # Rows, and the entries that they must give to settle it.
@@ -42,7 +43,12 @@ class FailureWatch:
                 continue
             # No sample could try an edit against a mapping that didn't exist yet, so here it is held to the same bar.
             share = MOST if self.checkpoint.rules[rule].is_untried else NEARLY_ALL
-            hold = failing(self.active.expectation, self.sink, self.checkpoint, rule, share)
+            try:
+                hold = failing(self.active.expectation, self.sink, self.checkpoint, rule, share)
+            except TableLocked as error:
+                if self.failures[rule] < TRUSTED_FAILURES:
+                    continue
+                raise Outage(f"many rows of rule `{rule}` fail, and {error}") from None
             if hold and rule not in self.checkpoint.confirmed:
                 raise Held(rule, hold)
             self.checkpoint.rules[rule].may_fail = bool(hold)
@@ -112,4 +118,11 @@ def with_holds(plan: Plan, sink: Sink, checkpoint: Checkpoint | None, earlier: M
             holds[rule] = was
         elif was_failing and (hold := failing(expectation(), sink, checkpoint, rule, MOST)):
             holds[rule] = hold
-    return plan.renewed(checkpoint, holds) if holds else plan
+    return plan.revised(checkpoint, holds) if holds else plan
+
+
+def with_holds_kept(plan: Plan, sink: Sink, checkpoint: Checkpoint) -> Plan:
+    """It reads no row. Any hold stays, and a sink that has begun to evict adds its own."""
+    unheld = plan.revised(checkpoint, {})
+    holds = {rule: Hold(problem) for rule, problem in eviction_problems(unheld, sink).items()}
+    return unheld.revised(checkpoint, {**holds, **plan.holds})

@@ -24,20 +24,32 @@ def lowered(names: Iterable[str]) -> frozenset[str]:
     return frozenset(map(str.lower, names))
 
 
+def grouped(keys: Iterable[ForeignKey], end: Callable[[ForeignKey], TableName]) -> dict[TableName, list[ForeignKey]]:
+    found: dict[TableName, list[ForeignKey]] = {}
+    for key in keys:
+        found.setdefault(end(key), []).append(key)
+    return found
+
+
 class CascadeGraph:
     def __init__(self, tables: Iterable[Table], is_seen: Callable[[ForeignKey], bool] = lambda _: True) -> None:
         """Only the keys are kept whose action `is_seen` by some rule, or sets off one that is."""
         candidates = [key for table in tables for key in table.foreign_keys if acts(key)]
-        kept = list(filter(is_seen, candidates))
-        for lower in kept:
-            kept += [key for key in candidates if sets_off(key, lower) and key not in kept]
+        by_child = grouped(candidates, lambda key: key.child)
+        kept = set(found := list(filter(is_seen, candidates)))
+        for lower in found:
+            higher = [key for key in by_child.get(lower.parent, ()) if key not in kept and sets_off(key, lower)]
+            found += higher
+            kept.update(higher)
         self.keys = [key for key in candidates if key in kept]
+        self.by_parent = grouped(self.keys, lambda key: key.parent)
+        self.by_child = grouped(self.keys, lambda key: key.child)
 
     def below(self, parent: TableName) -> list[ForeignKey]:
-        return [key for key in self.keys if key.parent == parent]
+        return list(self.by_parent.get(parent, ()))
 
     def above(self, child: TableName) -> list[ForeignKey]:
-        return [key for key in self.keys if key.child == child]
+        return list(self.by_child.get(child, ()))
 
     def leading_to(self, table: TableName) -> list[ForeignKey]:
         found = self.above(table)

@@ -8,9 +8,10 @@ from typing import Generic
 from binsync.model.checkpoint import Position
 from binsync.net.addresses import MysqlAddress
 from binsync.source.binlog.client import Binlog
+from binsync.source.binlog.events import Statement
 from binsync.source.binlog.interpreter import Interpreter, transaction
 from binsync.source.binlog.transactions import Entry
-from binsync.source.changes import Block, Item, Selected, Transaction
+from binsync.source.changes import Block, Item, SchemaChange, Selected, Transaction
 from binsync.source.protocol import Bookmark, Moved
 from binsync.source.server.failover_watch import FailoverWatch
 from binsync.source.server.gtid import GtidSet
@@ -35,6 +36,7 @@ class BinlogStream(Generic[Selected]):
         self.server, self.position, self.interpreter = server, start, interpreter
         self.addresses, self.peek = addresses, peek
         self.passed, self.has_more = GtidSet.parse(start.gtids), False
+        self.entries: list[Entry] = []  # Of the last block.
         self.last_gtid: bytes | None = None  # The event of the last transaction taken.
         self.is_idle, self.current_until = False, 0.0
         self.watch: FailoverWatch | None = None
@@ -49,7 +51,7 @@ class BinlogStream(Generic[Selected]):
 
     def read(self, timeout: float, by_transaction: bool = False) -> Block[Selected]:
         binlog = self.binlog
-        entries = binlog.read(timeout)
+        entries = self.entries = binlog.read(timeout)
         if ends := binlog.transactions.taken_ends:
             self.last_gtid = ends[-1][1] or self.last_gtid
         self.passed, self.has_more = binlog.transactions.applied, binlog.has_more
@@ -57,6 +59,10 @@ class BinlogStream(Generic[Selected]):
         if not self.has_more:
             self.current_until = time.monotonic() + CURRENT_SECONDS
         return Block(len(entries), self._each(entries, ends) if by_transaction else self.interpreter.items(entries))
+
+    def schema_changes(self) -> list[SchemaChange]:
+        statements = [entry for entry in self.entries if isinstance(entry[1], Statement)]
+        return [item for item in self.interpreter.items(statements) if isinstance(item, SchemaChange)]
 
     def touched(self) -> GtidSet:
         return self.binlog.transactions.touched()

@@ -77,6 +77,10 @@ class Catalog:
         )
         return sorted(TableName(*row) for row in rows)
 
+    def spelling(self, name: TableName) -> TableName | None:
+        rows = () if name.database in SYSTEM_SCHEMAS else self._listing(name)
+        return TableName(*rows[0][:2]) if rows else None
+
     def table(self, name: TableName) -> Table | None:
         """None for a view too. The table is named as the server spells it."""
         try:
@@ -91,14 +95,17 @@ class Catalog:
                 raise
         return None
 
-    def _find(self, name: TableName) -> TableName | None:
+    def _listing(self, name: TableName) -> tuple[tuple[Any, ...], ...]:
         if max(str(name)) > "\uffff":  # No name holds such a character, and the server refuses to compare it.
-            return None
-        rows = self.session.query(
+            return ()
+        return self.session.query(
             "SELECT table_schema, table_name, table_type FROM information_schema.tables "
             "WHERE table_schema = %s AND table_name = %s AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
             name,
         )
+
+    def _find(self, name: TableName) -> TableName | None:
+        rows = self._listing(name)
         if rows and rows[0][2] == "SYSTEM VERSIONED":
             raise Unfit(
                 f"{name} is system-versioned, so its binlog mixes past rows with present ones; leave it out of the "

@@ -4,7 +4,7 @@ Nothing here changes the server or reads a row.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pymysql.constants import ER
@@ -13,6 +13,7 @@ from binsync.errors import Problem
 from binsync.model.schema import TableName, quote_name
 from binsync.source.server import rds
 from binsync.source.server.session import MysqlError, Session
+from binsync.source.server.table_locks import at_once
 
 # For binlog_row_metadata, and MariaDB's full_collation_name.
 OLDEST = {"MySQL": (8, 0), "MariaDB": (10, 11)}
@@ -42,6 +43,8 @@ VARIABLES = (
 DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
 ABSENT = (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)
 
+OnLock = Callable[[TableName], None]
+
 
 def server_problems(session: Session) -> list[Problem]:
     """In the order in which the fixes must be applied."""
@@ -54,8 +57,8 @@ def server_problems(session: Session) -> list[Problem]:
     return [Problem(str(session.address), cause, fix) for cause, fix in found]
 
 
-def table_problems(session: Session, name: TableName) -> list[Problem]:
-    found = [*filter_faults(session, name.database), *select_faults(session, name)]
+def table_problems(session: Session, name: TableName, on_lock: OnLock = lambda _: None) -> list[Problem]:
+    found = [*filter_faults(session, name.database), *select_faults(session, name, on_lock)]
     return [Problem(str(session.address), cause, fix) for cause, fix in found]
 
 
@@ -135,17 +138,21 @@ def filter_faults(session: Session, database: str) -> Iterator[tuple[str, str]]:
         )
 
 
-def select_faults(session: Session, name: TableName) -> Iterator[tuple[str, str]]:
+def select_faults(session: Session, name: TableName, on_lock: OnLock = lambda _: None) -> Iterator[tuple[str, str]]:
     table = quote_name(*name)
     # On MySQL, `*` passes over an invisible column that isn't granted, while SHOW CREATE TABLE needs the whole table.
-    queries = (f"SELECT * FROM {table} LIMIT 0", f"SHOW CREATE TABLE {table}")
     try:
-        allowed = all(rows_if_allowed(session, query) is not None for query in queries)
+        # The server checks for SELECT before it waits for a lock, and SHOW CREATE TABLE doesn't wait.
+        if at_once(session, f"* FROM {table} LIMIT 0") is None:
+            on_lock(name)
+        session.query(f"SHOW CREATE TABLE {table}")
+        return
     except MysqlError as error:
         if error.code in ABSENT:
             return
-        raise
-    if not allowed and not is_view(session, name):
+        if error.code not in DENIED:
+            raise
+    if not is_view(session, name):
         user = account(session)
         yield f"the account {user} lacks SELECT on the whole of {name}", f"GRANT SELECT ON {table} TO {user};"
 

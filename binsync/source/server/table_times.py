@@ -7,10 +7,9 @@ from pymysql.constants import ER
 from binsync.config.tables import TablePattern
 from binsync.model.schema import Table, TableName, quote_name
 from binsync.source.server.session import MysqlError, Session
+from binsync.source.server.table_locks import at_once
 
-PATIENCE_MS = 20
-OUT_OF_TIME = 3024, 1969  # On MySQL, and on MariaDB.
-BUSY = (*OUT_OF_TIME, ER.LOCK_WAIT_TIMEOUT, ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR, ER.BAD_FIELD_ERROR)
+CHANGED = ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR, ER.BAD_FIELD_ERROR
 BASE_TABLES = "information_schema.tables WHERE table_type = 'BASE TABLE'"
 
 
@@ -59,14 +58,10 @@ class MysqlTimes:
 
     def _at_once(self, query: str) -> object:
         """The rows; None if they take more than a moment."""
-        if self.session.mariadb:
-            select = f"SET STATEMENT max_statement_time = {PATIENCE_MS / 1000} FOR SELECT"
-        else:
-            select = f"SELECT /*+ MAX_EXECUTION_TIME({PATIENCE_MS}) */"
         try:
-            return self.session.query(f"{select} {query}")
+            return at_once(self.session, query)
         except MysqlError as error:
-            if error.code not in BUSY:
+            if error.code not in CHANGED:
                 raise
             return None
 

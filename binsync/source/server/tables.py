@@ -1,6 +1,9 @@
 """The Tables of a MySQL server, over one connection."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from typing import TypeVar
+
+from pymysql.constants import ER
 
 from binsync.errors import Problem
 from binsync.model.child_queries import Block, ChildQuery
@@ -11,7 +14,8 @@ from binsync.source.server import preflight
 from binsync.source.server.catalog import Catalog
 from binsync.source.server.collations import ServerDialect
 from binsync.source.server.link_tables import link_tables
-from binsync.source.server.session import Session
+from binsync.source.server.session import MysqlError, Session
+from binsync.source.server.table_locks import TableLocks
 from binsync.source.snapshot import literals, results
 from binsync.source.snapshot.children import leading_to, read_children
 from binsync.source.snapshot.chunks import estimate_rows, read_chunk
@@ -19,11 +23,15 @@ from binsync.source.snapshot.indices import Indices
 from binsync.source.snapshot.presence import tables_having
 from binsync.source.tables import Chunk, Edge, Joined, Matching
 
+CATALOG_ATTEMPTS = 5
+
+Value = TypeVar("Value")
+
 
 class MysqlTables:
     def __init__(self, session: Session) -> None:
         self.session, self.catalog, self.dialect = session, Catalog(session), ServerDialect(session)
-        self.indices = Indices(session)
+        self.indices, self.locks = Indices(session), TableLocks(session)
 
     @property
     def ignores_case(self) -> bool:
@@ -32,14 +40,20 @@ class MysqlTables:
     def names(self) -> list[TableName]:
         return self.catalog.table_names()
 
+    def spelling(self, name: TableName) -> TableName | None:
+        return self.catalog.spelling(name)
+
     def table(self, name: TableName) -> Table | None:
-        return self.catalog.table(name)
+        return patiently(lambda: self.catalog.table(name))
+
+    def locked(self) -> set[TableName]:
+        return self.locks.locked()
 
     def is_view(self, name: TableName) -> bool:
         return preflight.is_view(self.session, name)
 
     def problems(self, name: TableName) -> list[Problem]:
-        return preflight.table_problems(self.session, name)
+        return patiently(lambda: preflight.table_problems(self.session, name, self.locks.note))
 
     def require_readable(self, column: Column) -> None:
         require_decodable(column)
@@ -51,7 +65,7 @@ class MysqlTables:
         return self.catalog.leading_columns(name)
 
     def estimate(self, name: TableName) -> int:
-        return estimate_rows(self.session, name)
+        return patiently(lambda: estimate_rows(self.session, name))
 
     def read(
         self,
@@ -66,17 +80,32 @@ class MysqlTables:
         if joined:
             names, keys = joined.matching
             condition = leading_to(joined.edges, literals.matching([joined.table.column(name) for name in names], keys))
-        return read_chunk(self.session, table, columns, after, limit, matching, condition)
+        with self.locks.reading([table.name, *(edge.child.name for edge in (joined.edges if joined else ()))]):
+            return read_chunk(self.session, table, columns, after, limit, matching, condition)
 
     def first_rows(self, table: Table, columns: Sequence[str], limit: int, descending: bool | None = None) -> list[Row]:
         wanted = tuple(map(table.column, columns))
         order = "" if descending is None else f"ORDER BY {quote_name(wanted[0].name)}{' DESC' * descending}"
         outputs = ", ".join(map(results.selected, wanted)) or 1
         sql = f"SELECT {outputs} FROM {quote_name(*table.name)} {order} LIMIT {limit:d}"
-        return results.select(self.session, sql, wanted)
+        with self.locks.reading([table.name]):
+            return results.select(self.session, sql, wanted)
 
     def children(self, edges: Sequence[Edge], query: ChildQuery) -> Generator[Block, None, None]:
-        return read_children(self.session, self.indices, edges, query)
+        with self.locks.reading(edge.child.name for edge in edges):
+            yield from read_children(self.session, self.indices, edges, query)
 
     def having(self, tables: Sequence[Table], matching: Matching) -> set[TableName]:
-        return tables_having(self.session, tables, *matching)
+        with self.locks.reading(table.name for table in tables if len(tables) > 1):  # One is not asked.
+            return tables_having(self.session, tables, *matching)
+
+
+def patiently(read: Callable[[], Value]) -> Value:
+    """The catalog waits only while DDL puts a new definition in place. No plan can be made without it."""
+    for _ in range(CATALOG_ATTEMPTS - 1):
+        try:
+            return read()
+        except MysqlError as error:
+            if error.code != ER.LOCK_WAIT_TIMEOUT:
+                raise
+    return read()
