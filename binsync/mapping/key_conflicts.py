@@ -4,6 +4,7 @@ That happens in two ways. Several tables can write to one template, as with `id:
 hold the text that follows it: with `{a}:{b}`, both ('x:y', 'z') and ('x', 'y:z') give `x:y:z`.
 """
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -52,7 +53,7 @@ class KeyConflicts:
                 tables = {(binding.table.name, tuple(output.address.columns)) for binding, output in alike}
                 separators = doubtful_separators(alike[0][1].address)
                 if len(tables) > 1 or separators or pattern in crossing:
-                    shape = Shape(re.compile(pattern, re.DOTALL).fullmatch, len(tables), separators)
+                    shape = Shape(matcher(pattern), len(tables), separators)
                     self.shapes[target].add(alike[0][1].address.texts[0], shape)
                     self.writers |= {(binding.name, binding.table.name) for binding, _ in alike}
                     self.groups.append({binding.name for binding, _ in alike})
@@ -68,6 +69,11 @@ class KeyConflicts:
         while more := [group for group in self.groups if group & found and group - found]:
             found = found.union(*more)
         return found
+
+
+@functools.lru_cache(maxsize=50_000)  # Each new plan asks again for every tenant's, which is too many for re's cache.
+def matcher(pattern: str) -> Callable[[str], object]:
+    return re.compile(pattern, re.DOTALL).fullmatch
 
 
 def doubtful_separators(template: BoundTemplate) -> tuple[tuple[str, int], ...]:

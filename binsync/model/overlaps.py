@@ -31,6 +31,7 @@ def literal_start(pattern: str) -> list[str]:
     return TOKEN.findall(found[0] if found else "")
 
 
+@functools.lru_cache(maxsize=50_000)  # Each new plan asks again for every tenant's.
 def literal_ends(pattern: str) -> tuple[str, str]:
     """The text with which each key starts, and backwards the one with which it ends."""
     last = itertools.takewhile(re.compile(PLAIN, re.DOTALL).fullmatch, reversed(TOKEN.findall(pattern)))

@@ -25,6 +25,8 @@ class ColumnTypes:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
+        self.noted: dict[TableName, Table] = {}  # The definitions of which nothing was forgotten.
+        self.is_unsaved = False
 
     @functools.cached_property
     def tables(self) -> dict[TableName, dict[str, list[object]]]:
@@ -33,15 +35,21 @@ class ColumnTypes:
         return {TableName(*name): columns for name, columns in listed}
 
     def note(self, tables: Iterable[Table]) -> None:
-        self.tables = {table.name: described(table) for table in tables}
-        self._save()
+        earlier, self.noted = self.noted, {table.name: table for table in tables}
+        self.tables = {
+            name: self.tables[name] if earlier.get(name) is table else described(table)
+            for name, table in self.noted.items()
+        }
+        self.is_unsaved = True
+        self.save()
 
     def forget(self, name: TableName, columns: Iterable[str] | None) -> None:
-        """With None, all."""
+        """With None, all. Call `save` before the checkpoint is written."""
         if known := self.tables.get(name):
             for column in list(known if columns is None else columns):
                 known.pop(column, None)
-            self._save()
+            self.noted.pop(name, None)
+            self.is_unsaved = True
 
     def changed(self, today: Table | None, columns: Iterable[str]) -> frozenset[str]:
         """Those of the redefined columns whose values may differ now."""
@@ -58,7 +66,10 @@ class ColumnTypes:
     def may_have_cascaded(self, name: TableName) -> bool:
         return NO_CASCADES not in self.tables.get(name, ())
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        if not self.is_unsaved:
+            return
+        self.is_unsaved = False
         listed = [(list(name), columns) for name, columns in self.tables.items()]
         self.checkpoint.column_types = base64.b64encode(zlib.compress(orjson.dumps(listed))).decode()
 

@@ -65,7 +65,7 @@ class RestoreWatch:
         self.last_keys: dict[str, tuple[object, int]] = {}  # And when each was seen to move.
         self.peeked: dict[TableName, int] = {}
         self.compared = self.peeked  # The last peek that was compared with the checkpoint,
-        self.looked_with: Plan | None = None  # and the plan of the last look.
+        self.looked_with: Plan | None = None  # and the last plan that was seen.
 
     def note_row(self, name: TableName) -> None:
         if str(name) in self.checkpoint.restored:
@@ -117,7 +117,12 @@ class RestoreWatch:
             self.compared = peeked
             if any(self.checkpoint.created.get(str(name)) != moment for name, moment in peeked.items()):
                 return True
-        return self.looked_with is not self.active.plan
+        # A look lists every table, so that after DDL can wait its turn, unless the rules have come to use others.
+        plan, earlier = self.active.plan, self.looked_with
+        if not earlier or (earlier is not plan and earlier.included.keys() != plan.included.keys()):
+            return True
+        self.looked_with = plan
+        return False
 
     def _created(self, times: TableTimes) -> dict[TableName, int]:
         plan = self.active.plan

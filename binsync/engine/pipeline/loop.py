@@ -129,6 +129,7 @@ class Loop:
         self.noted_in = None
         if block.ticks or stream.passed is not before:
             outbox.note_change(self.dispatcher.apply(block, outbox.batch))
+            self.dispatcher.schema.types.save()
         if not self.sink_is_current:
             self._open_sink()
         if time.monotonic() >= self.chores_at:

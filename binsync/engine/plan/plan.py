@@ -1,5 +1,6 @@
 """One lane's rules, applied to the tables as the catalog has them now."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -79,6 +80,15 @@ class Plan:
     def revised(self, checkpoint: Checkpoint | None, holds: Mapping[str, Hold]) -> "Plan":
         """It reads only the tables that `known` was told are outdated, and any that this plan didn't need."""
         return Plan(self.config, self.lane, self.source, checkpoint, holds, self)
+
+    @functools.cached_property
+    def givers(self) -> dict[tuple[str, str, str], set[TableName]]:
+        """The tables whose rows give entries, by rule, target and the template's regular expression."""
+        found = defaultdict(set)
+        for binding in (each for bindings in self.bindings.values() for each in bindings):
+            for output in binding.documents:
+                found[binding.name, output.target, output.address.pattern].add(binding.table.name)
+        return dict(found)
 
     def has_pauses(self) -> bool:
         return bool(self.paused) or any(self.paused_tables.values())

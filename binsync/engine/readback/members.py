@@ -3,6 +3,7 @@
 As with joined documents, such a read may be ahead of the stream; the events in between lead to the same answer again.
 """
 
+import functools
 import itertools
 import re
 from collections import defaultdict
@@ -65,10 +66,14 @@ class MemberResolver:
     def __init__(self, reader: TableReader) -> None:
         self.reader = reader
         self.sources = [
-            MemberSource(binding, output, output.routing, output.form)
+            reader.plan.known[binding.table.name].derive(
+                ("members", binding.name, place),
+                [binding],
+                functools.partial(MemberSource, binding, output, output.routing, output.form),
+            )
             for bindings in reader.plan.bindings.values()
             for binding in bindings
-            for output in binding.documents
+            for place, output in enumerate(binding.documents)
             if output.form and output.routing
         ]
         alike = defaultdict(list)  # Thousands of tenants' outputs are told apart by their keys' texts.
