@@ -65,6 +65,9 @@ class Tables(Protocol):
     def table(self, name: TableName) -> Table | None:
         """None for a view too. Raises Unfit."""
 
+    def stop_waiting(self) -> None:
+        """For a caller with other work: from now on, a read of a locked table gives up soon, or at once."""
+
     def locked(self) -> Collection[TableName]:
         """Those that were found locked, and still are. Ask often: it looks again only now and then."""
 

@@ -93,6 +93,9 @@ class MemoryTables:
     def spelling(self, name):
         return name if self.table(name) else None
 
+    def stop_waiting(self):
+        pass
+
     def locked(self):
         return set()
 

@@ -94,6 +94,7 @@ class Loop:
     def _begin(self) -> None:
         checkpoint, plan = self.checkpoint, self.active.plan
         checkpoint.settled = False
+        self.source.tables.stop_waiting()
         if self.gate:
             self.gate.resume(self.jobs, self.stream.passed)
         for name, rule in checkpoint.rules.items():

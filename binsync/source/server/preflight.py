@@ -43,7 +43,7 @@ VARIABLES = (
 DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
 ABSENT = (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)
 
-OnLock = Callable[[TableName], None]
+OnLock = Callable[[TableName], object]
 
 
 def server_problems(session: Session) -> list[Problem]:

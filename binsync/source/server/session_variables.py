@@ -10,7 +10,7 @@ COMMON = {
     # application waits behind the ALTER.
     "autocommit": 1,
     "completion_type": "'NO_CHAIN'",
-    "lock_wait_timeout": 1,  # See table_locks.py.
+    "lock_wait_timeout": 5,
     # What a query gives. The values of virtual columns are computed in our session too.
     "time_zone": "'+00:00'",
     "sql_mode": "'ALLOW_INVALID_DATES'",

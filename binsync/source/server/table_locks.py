@@ -1,7 +1,7 @@
 """Keeps reads from waiting for a table that is locked: by LOCK TABLES, or by DDL that runs or waits its turn.
 
-The first read to meet a lock waits for the session's lock_wait_timeout, which MySQL won't take below a second. After
-that, reads of that table fail without a query, and for a while all others look before they read.
+In a lane, the first read to meet a lock waits a second, the least lock_wait_timeout that MySQL takes. After that,
+reads of that table fail without a query, and for a while all others look before they read. A command just waits.
 """
 
 import contextlib
@@ -26,16 +26,21 @@ class TableLocks:
         self.session = session
         self.found: dict[TableName, None] = {}  # In the order in which they are looked at again.
         self.look_at = self.wary_until = 0.0
+        self.is_patient = True
+
+    def stop_waiting(self) -> None:
+        self.session.query("SET lock_wait_timeout = 1")
+        self.is_patient = False
 
     def locked(self) -> set[TableName]:
         if self.found and time.monotonic() >= self.look_at:
             for name in list(self.found):
                 del self.found[name]
-                if self._look(name):
+                if self.look(name):
                     break
         return set(self.found)
 
-    def note(self, name: TableName) -> None:
+    def _note(self, name: TableName) -> None:
         now = time.monotonic()
         self.found[name], self.look_at, self.wary_until = None, now + LOOK_SECONDS, now + WARY_SECONDS
 
@@ -43,19 +48,21 @@ class TableLocks:
     def reading(self, names: Iterable[TableName]) -> Iterator[None]:
         """Around the queries that read these tables."""
         names = list(dict.fromkeys(names))
-        if known := self.locked().intersection(names):
-            raise TableLocked(known)
-        if time.monotonic() < self.wary_until and (first := next(filter(self._look, names), None)):
-            raise TableLocked([first])
+        if not self.is_patient:
+            if known := self.locked().intersection(names):
+                raise TableLocked(known)
+            if time.monotonic() < self.wary_until and (first := next(filter(self.look, names), None)):
+                raise TableLocked([first])
         try:
             yield
         except MysqlError as error:
             if error.code not in WAITED:
                 raise
-            self.note(first := next(filter(self._look, names), names[0]))  # It may have been released just now.
+            self._note(first := next(filter(self.look, names), names[0]))  # It may have been released just now.
             raise TableLocked([first]) from None
 
-    def _look(self, name: TableName) -> bool:
+    def look(self, name: TableName) -> bool:
+        """Whether it is locked. A very busy server may make it seem so, until the next look."""
         try:
             is_locked = at_once(self.session, f"1 FROM {quote_name(*name)} LIMIT 0") is None
         except MysqlError as error:
@@ -63,7 +70,7 @@ class TableLocks:
                 raise
             return False
         if is_locked:
-            self.note(name)
+            self._note(name)
         return is_locked
 
 

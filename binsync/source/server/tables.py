@@ -46,6 +46,9 @@ class MysqlTables:
     def table(self, name: TableName) -> Table | None:
         return patiently(lambda: self.catalog.table(name))
 
+    def stop_waiting(self) -> None:
+        self.locks.stop_waiting()
+
     def locked(self) -> set[TableName]:
         return self.locks.locked()
 
@@ -53,7 +56,7 @@ class MysqlTables:
         return preflight.is_view(self.session, name)
 
     def problems(self, name: TableName) -> list[Problem]:
-        return patiently(lambda: preflight.table_problems(self.session, name, self.locks.note))
+        return patiently(lambda: preflight.table_problems(self.session, name, self.locks.look))
 
     def require_readable(self, column: Column) -> None:
         require_decodable(column)
