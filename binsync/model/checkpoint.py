@@ -222,6 +222,15 @@ class Fanout(BaseModel):
     after: Key | None = None
 
 
+class Recheck(BaseModel):
+    """Entries that several rows may give. They were changed while a table that could tell was locked."""
+
+    serial: int
+    target: str
+    are_members: bool
+    entries: list[str]
+
+
 class Purge(BaseModel):
     """Wildcard patterns, which one SCAN serves."""
 
@@ -278,6 +287,8 @@ class Checkpoint(Stored):
     rereads: list[Reread] = []
     cascades: list[Cascade] = []
     fanouts: list[Fanout] = []
+    rechecks: list[Recheck] = []
+    locked: list[str] = []  # Some of the tables that can't be read for now.
     retry: Cause | None = None  # Dead letters are to be tried again.
     purges: list[Purge] = []
     key_sweeps: list[KeySweep] = []
@@ -302,9 +313,9 @@ class Checkpoint(Stored):
     def scoped_repairs(self) -> list[ScopedRepair]:
         return [*self.key_sweeps, *self.comparisons]
 
-    def repairs(self) -> list[Reread | Cascade | Fanout | Cause]:
+    def repairs(self) -> list[Reread | Cascade | Fanout | Recheck | Cause]:
         """The jobs that read only some rows."""
-        return [*self.rereads, *self.cascades, *self.fanouts, *filter(None, [self.retry])]
+        return [*self.rereads, *self.cascades, *self.fanouts, *self.rechecks, *filter(None, [self.retry])]
 
     def data_patterns(self) -> list[str]:
         """Of the keys that no invalidation may delete."""

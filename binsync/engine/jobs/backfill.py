@@ -35,11 +35,11 @@ class Reconciler:
         self.started_at = time.monotonic()
         self.rests = Rests()
 
-    def step(self) -> bool:
-        """False if there is nothing to do now."""
+    def step(self, blocked: set[str]) -> bool:
+        """False if there is nothing to do now. It starts none for the `blocked` rules."""
         job = self.checkpoint.reconcile
         if job is None:
-            return self._start()
+            return self._start(blocked)
         if job.phase == "prepare":
             self._prepare(job)
         elif job.tables and not self.pace.allows(time.monotonic()):
@@ -51,9 +51,10 @@ class Reconciler:
         self.outbox.note_change()
         return True
 
-    def _start(self) -> bool:
+    def _start(self, blocked: set[str]) -> bool:
         checkpoint, plan, now = self.checkpoint, self.active.plan, time.monotonic()
         waiting = loading_rules(plan, checkpoint).union(rule for rule in checkpoint.due if not self.rests.allows(rule))
+        waiting |= plan.conflicts.with_rivals(blocked)
         if not (ready := [rule for rule in checkpoint.due if rule in self.active.owned and rule not in waiting]):
             return False
         # Where a row gives up an entry, only a copy of the other rules can tell whether one of theirs gives it too.

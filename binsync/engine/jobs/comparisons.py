@@ -48,10 +48,11 @@ class Comparer:
         self.is_spared: Callable[[str], object] = bool
         self.pages: Iterator[Page] | None = None  # A sink's listing can't be resumed, so a new leader starts it again.
 
-    def step(self) -> bool:
+    def step(self, blocked: set[str]) -> bool:
         """False if there is nothing to do now."""
         checkpoint, plan = self.checkpoint, self.active.plan
         waiting = loading_rules(plan, checkpoint).union(checkpoint.reconcile.causes if checkpoint.reconcile else ())
+        waiting |= blocked
         job = next((it for it in checkpoint.comparisons if it.rule not in waiting and self.rests.allows(it.rule)), None)
         if not job or not self.pace.allows(time.monotonic()):
             return False

@@ -14,6 +14,7 @@ from binsync.model.checkpoint import (
     Fanout,
     KeySweep,
     Purge,
+    Recheck,
     Reconcile,
     Reread,
     ScopedRepair,
@@ -53,7 +54,8 @@ class JobQueue:
     def has_room(self) -> bool:
         checkpoint = self.checkpoint
         lists = [job.keys for job in checkpoint.rereads] + [job.parents for job in checkpoint.cascades]
-        return sum(map(len, lists + [job.keys for job in checkpoint.fanouts])) < KEYS_LISTED
+        entries = sum(len(job.entries) for job in checkpoint.rechecks)
+        return entries + sum(map(len, lists + [job.keys for job in checkpoint.fanouts])) < KEYS_LISTED
 
     def require(self, repair: Repair) -> None:
         """A reconcile that is under way goes on, and another follows it."""
@@ -189,7 +191,7 @@ class JobQueue:
         lower = {"table": key.child, "columns": key.columns, "parents": parents, "epoch": 0}
         self.checkpoint.cascades.insert(0, job.model_copy(update=lower))
 
-    def add_fanout(self, lookup: Lookup, keys: list[Key], after: Key) -> None:
+    def add_fanout(self, lookup: Lookup, keys: list[Key], after: Key | None) -> None:
         """One that is under way goes on; the changes that come meanwhile share one more."""
         fanouts = self.checkpoint.fanouts
         alike = [job for job in fanouts if (job.rule, job.table, job.path, job.keys) == (*lookup, keys)]
@@ -201,6 +203,29 @@ class JobQueue:
             oldest, reason = min((job.serial for job in fanouts), default=None), "too many large fan-outs at once"
             self.require(Repair([lookup.rule], CauseKind.TOO_MANY_JOBS, reason, serial=oldest))
             fanouts[:] = [job for job in fanouts if job.rule != lookup.rule]
+
+    def defer_rebuild(self, lookup: Lookup, keys: list[Key]) -> None:
+        """A table is locked. However many batches come meanwhile, they share few jobs."""
+        fanouts = self.checkpoint.fanouts
+        waiting = [job for job in fanouts if (job.rule, job.table, job.path, job.after) == (*lookup, None)]
+        if not (keys := sorted(set(keys).difference(*(job.keys for job in waiting)))):
+            return
+        if waiting and len(waiting[-1].keys) < KEYS_PER_JOB and self.has_room():
+            waiting[-1].keys += keys
+        else:
+            self.add_fanout(lookup, keys, None)
+
+    def add_recheck(self, target: str, entries: Iterable[str], are_members: bool, serial: int | None) -> None:
+        rechecks = self.checkpoint.rechecks
+        alike = [job for job in rechecks if (job.target, job.are_members) == (target, are_members)]
+        if not alike:
+            rechecks.append(Recheck(serial=self._next_serial(), target=target, are_members=are_members, entries=[]))
+        job = alike[0] if alike else rechecks[-1]
+        job.entries, job.serial = union(job.entries, sorted(entries)), min(job.serial, serial or job.serial)
+
+    def put_first(self, job: Reread) -> None:
+        self.finish(job)
+        self.checkpoint.rereads.insert(0, job)
 
     def put_last(self, job: Fanout) -> None:
         self.finish(job)
@@ -230,12 +255,12 @@ class JobQueue:
             purges[:] = [*due, *(job for job in purges if job.not_before > now)]
         return due[0] if due else None
 
-    def finish(self, job: Reconcile | Cause | Reread | Cascade | Fanout | Purge | ScopedRepair) -> None:
+    def finish(self, job: Reconcile | Cause | Reread | Cascade | Fanout | Recheck | Purge | ScopedRepair) -> None:
         checkpoint = self.checkpoint
         checkpoint.reconcile = None if job is checkpoint.reconcile else checkpoint.reconcile
         checkpoint.retry = None if job is checkpoint.retry else checkpoint.retry
         lists: list[list[Any]] = [checkpoint.rereads, checkpoint.cascades, checkpoint.fanouts, checkpoint.purges]
-        lists += checkpoint.key_sweeps, checkpoint.comparisons
+        lists += checkpoint.key_sweeps, checkpoint.comparisons, checkpoint.rechecks
         for jobs in lists:
             jobs[:] = [other for other in jobs if other is not job]
 

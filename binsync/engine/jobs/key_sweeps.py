@@ -32,6 +32,8 @@ class KeySweeper:
         """Whether there is more to do at once. Sweeps take turns."""
         # Whether a key is one row's is judged by today's tables, so the stream must have passed the DDL behind them.
         ready = [job for job in self.checkpoint.key_sweeps if self.rests.allows(job.rule)]
+        locked = self.active.source.tables.locked()
+        ready = [job for job in ready if not (job.pruned and any(name in locked for name in job.tables))]
         if not (ready and passed.covers(self.active.plan.read_until)):
             return False
         self.turns += 1

@@ -49,7 +49,7 @@ def is_skipped(plan: Plan, checkpoint: Checkpoint, rule: str, name: TableName) -
 
 
 def binding_of(plan: Plan, rule: str, name: TableName) -> Binding:
-    return next((each for each in plan.bindings[rule] if each.table.name == name), None) or plan.stand_in(rule, name)
+    return next((each for each in plan.bindings_on(name) if each.name == rule), None) or plan.stand_in(rule, name)
 
 
 def own_repairs(plan: Plan, binding: Binding, doubt: Doubt, is_own_table: bool = True) -> Iterator[Job]:
@@ -107,6 +107,5 @@ def is_comparable(plan: Plan, binding: Binding) -> bool:
     if any(each.is_member or not Inverse(each.address, binding.table).columns for each in binding.documents):
         return False
     # A table that is gone may have overwritten the entries of another.
-    others = (each for each in plan.bindings[binding.name] if each.table.name != binding.table.name)
-    theirs = {(output.target, output.address.pattern) for each in others for output in each.documents}
-    return theirs.isdisjoint((output.target, output.address.pattern) for output in binding.documents)
+    givers = (plan.givers.get((binding.name, each.target, each.address.pattern), set()) for each in binding.documents)
+    return all(each <= {binding.table.name} for each in givers)

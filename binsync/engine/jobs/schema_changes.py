@@ -91,7 +91,7 @@ class SchemaChanges:
             yield Doubt(name, CauseKind.DDL, reason, changed)
         keys = [each.tables[name].unique_keys if name in each.tables else None for each in (before, plan)]
         # A plan that was made after the swap doesn't know the old table's keys, nor its foreign keys.
-        if before is plan or keys[0] != keys[1]:
+        if before.known[name] is plan.known[name] or keys[0] != keys[1]:
             yield Doubt(name, CauseKind.DDL, reason, only_gone=True)
         if not known or before.graph.below(name) or (self.types.may_have_cascaded(name) and not plan.graph.above(name)):
             yield from (Doubt(each, CauseKind.DDL, reason) for each in reached([before, plan], [name]))
@@ -152,5 +152,7 @@ def rules_in_doubt(plan: Plan, change: SchemaChange) -> list[str]:
 
 
 def others_in_doubt(plan: Plan, change: SchemaChange) -> list[TableName]:
+    if not (change.dropped_databases or change.mentions):
+        return []
     databases, others = lowered(change.dropped_databases), [*(key.parent for key in plan.graph.keys), *plan.included]
     return [name for name in others if name.database.lower() in databases or name.table.lower() in change.mentions]

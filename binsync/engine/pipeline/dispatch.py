@@ -23,18 +23,18 @@ from binsync.source.changes import Block, Gap, PartialRows, Rows, SchemaChange
 
 
 class Dispatcher:
-    """The lane's Subscriber. It calls `replan` after DDL that outdates the plan, and `on_table` for a new route."""
+    """The lane's Subscriber. It tells `on_ddl` whether DDL outdates the plan, and calls `on_table` for a new route."""
 
     def __init__(
         self,
         active: ActivePlan,
         jobs: JobQueue,
         counters: Counters,
-        replan: Callable[[], None] = lambda: None,
+        on_ddl: Callable[[bool], None] = lambda _: None,
         on_table: Callable[[TableName], None] = lambda _: None,
     ) -> None:
         self.active, self.jobs, self.checkpoint, self.counters = active, jobs, jobs.checkpoint, counters
-        self.replan, self.on_table = replan, on_table
+        self.on_ddl, self.on_table = on_ddl, on_table
         self.snapshots, self.schema = CascadeSnapshots(active), SchemaChanges(jobs)
         self.fed_rules = change_feeds.fed_rules(active.plan)
 
@@ -136,8 +136,8 @@ class Dispatcher:
     def _schema_changed(self, change: SchemaChange) -> None:
         before = self.active.plan
         note_ddl(before, self.checkpoint, change)
-        if outdates(before, change):
-            self.replan()
+        self.on_ddl(is_outdated := outdates(before, change))
+        if is_outdated:
             self.snapshots.forget()
         self.schema.repair(before, self.active.plan, change)
 
