@@ -53,11 +53,8 @@ class LaneStatus:
     rules: list[RuleStatus] = field(default_factory=list)
     repairs: list[RepairStatus] = field(default_factory=list)  # The last few, and then those that run or wait.
 
-    def has_paused_tables(self) -> bool:
-        return any(rule.paused_tables for rule in self.rules)
-
     def has_pauses(self) -> bool:
-        return bool(self.paused) or self.has_paused_tables()
+        return bool(self.paused) or any(rule.paused_tables for rule in self.rules)
 
 
 def lane_status(config: Config, lane: LaneId) -> LaneStatus:

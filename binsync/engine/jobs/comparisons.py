@@ -67,7 +67,7 @@ class Comparer:
         self.is_spared: Callable[[str], object] = bool
         self.listing: Listing | None = None
 
-    def step(self) -> bool:
+    def step(self, blocked: set[str]) -> bool:
         """False if there is nothing to do now."""
         checkpoint, plan = self.checkpoint, self.active.plan
         waiting = loading_rules(plan, checkpoint).union(checkpoint.reconcile.causes if checkpoint.reconcile else ())
@@ -75,6 +75,7 @@ class Comparer:
         waiting |= {rule for rule in checkpoint.due if plan.paused_tables.get(rule) and rule not in plan.paused}
         if self.listing and self.listing.job.rule in waiting:  # Its index may be another by then.
             self.listing = None
+        waiting |= blocked
         job = next((it for it in checkpoint.comparisons if it.rule not in waiting and self.rests.allows(it.rule)), None)
         if not job or not self.pace.allows(time.monotonic()):
             return False
