@@ -130,6 +130,20 @@ def test_a_copy_from_before_the_last_start_is_filled_again(db, agent, sinks, fil
     assert collection(file) == truth(db)
 
 
+def test_a_copy_from_earlier_in_the_same_run_is_filled_again(db, agent, sinks, file):
+    fill(db)
+    process = agent.configure({"t": rule(LOCAL)}, sinks=sinks).start()
+    agent.call("wait")
+    backup = file.read_bytes()
+    db.sql("UPDATE t SET v = 'second' WHERE id = 1")
+    agent.call("wait")
+    process.terminate()
+    process.wait()
+    file.write_bytes(backup)
+    agent.once()
+    assert collection(file) == truth(db)
+
+
 def test_a_deleted_file_is_filled_again_even_while_nothing_changes(db, agent, sinks, file):
     fill(db)
     agent.configure({"t": rule(LOCAL)}, sinks=sinks).once()
