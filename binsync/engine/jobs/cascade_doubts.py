@@ -8,7 +8,7 @@ from binsync.engine.jobs.ladder import repairs_for
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import BoundTemplate, Invalidation
 from binsync.mapping.foreign_keys.cascades import lowered
-from binsync.mapping.foreign_keys.links import spellings
+from binsync.mapping.foreign_keys.replay import is_spelled_alike, may_be_cut
 from binsync.mapping.projection import attempt
 from binsync.mapping.rendering import key_renderer
 from binsync.model.batch import Batch
@@ -37,7 +37,17 @@ class CascadeDoubts:
             render = key_renderer(template, None, self.positions)
             keys = (attempt(render, tuple(values.values())) for values in (old, new) if values)
             (batch.signals[output.form] if output.form else batch.stale).update(filter(None, keys))
-        self.jobs.add(self.after_delete if new is None else self._repairs(False, new))
+        if new is None:
+            self.jobs.add(self.after_delete)
+        else:  # The changed rows are told by the values that they got.
+            is_exact = self.passes_values_on and not any(map(may_be_cut, new.values()))
+            self.jobs.add(self._repairs(False, new if is_exact else None))
+
+    @functools.cached_property
+    def passes_values_on(self) -> bool:
+        graph = self.plan.graph
+        lower = (key for table in graph.descendants(self.key.child) for key in graph.below(table))
+        return all(is_spelled_alike(key, self.plan.tables) for key in (self.key, *lower))
 
     @functools.cached_property
     def after_delete(self) -> list[Job]:
@@ -54,7 +64,7 @@ class CascadeDoubts:
         reach = graph.descendants(key.child)
         if any(each.parent in reach for each in graph.above(key.child)):
             return []
-        if spellings(tables[key.child], key.columns) != spellings(tables[key.parent], key.parent_columns):
+        if not is_spelled_alike(key, tables):
             return []
         # A child may spell a text in another way than its parent.
         known = {name for name in self.positions if tables[key.child].column(name).kind is not Kind.TEXT}

@@ -6,13 +6,12 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.mapping.foreign_keys.links import is_searchable
+from binsync.mapping.foreign_keys.replay import DEEPEST_CASCADE
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Image, Repair
 from binsync.model.schema import ForeignKey, TableName
 from binsync.model.values import key_text
-
-DEEPEST_CASCADE = 15  # InnoDB refuses more.
 
 
 class CascadePlanner:

@@ -7,8 +7,8 @@ there are two, and the older serves until the newer can.
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -16,7 +16,8 @@ from binsync.engine.pipeline.table_route import mapper_for
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
 from binsync.errors import MALFORMED, Outage, Unfit
-from binsync.mapping.foreign_keys.replay import MOST_ROWS, Child, Parent, Replay, Unknown
+from binsync.mapping.foreign_keys.cascades import CascadeGraph
+from binsync.mapping.foreign_keys.replay import Child, Parent, Replay, Unknown, acting, completed
 from binsync.mapping.table_mapper import TableMapper
 from binsync.model.schema import Table, TableName
 from binsync.model.values import Change, Row
@@ -25,7 +26,6 @@ from binsync.source.tables import Matching, Snapshot
 
 RENEW_SECONDS, OLDEST_SECONDS = 2, 20  # An open snapshot keeps the server from purging old versions of rows.
 RETRY_SECONDS, FAILED_SECONDS = 0.1, 10
-MOST_BYTES = 8 << 20  # Of the changes noted since one was taken.
 
 log = structlog.get_logger()
 
@@ -36,118 +36,151 @@ class Taken:
     replay: Replay
     shows: Offset
     at: float
-    size: int = 0
-
-    def load(self) -> float:
-        """At 1 it holds as much as it may."""
-        return max(self.size / MOST_BYTES, self.replay.count / (2 * MOST_ROWS))
 
 
 class CascadeSnapshots:
     def __init__(self, active: ActivePlan) -> None:
         self.active = active
-        self.plan: Plan | None = None  # For which the next two were made.
+        self.plan: Plan | None = None  # For which the next four were made.
+        self.keys = CascadeGraph(())
+        self.children: set[TableName] = set()  # None at all where there is no need of snapshots.
         self.mappers: dict[TableName, TableMapper] = {}
-        self.children: dict[TableName, Child] = {}
+        self.replayable: dict[TableName, Child | None] = {}  # On first use: a pattern may have hundreds of tables.
         self.serving: Taken | None = None
         self.next: Taken | None = None
         self.spare: list[Snapshot] = []
-        self.take_at = 0.0
+        self.take_at = self.connect_at = 0.0
+        self.refusal = ""
+
+    def graph(self) -> CascadeGraph:
+        """The foreign keys that a replay follows. It is empty in a lane that searches for cascaded rows."""
+        if (plan := self.active.plan) is not self.plan:
+            self.forget()
+            self.keys = CascadeGraph(()) if plan.links_output else completed(plan.graph, plan.tables)
+            self.plan, self.mappers, self.replayable = plan, {}, {}
+            self.children = {key.child for key in self.keys.keys}
+            if not self.children:
+                self.close()
+        return self.keys
 
     def step(self, passed: Offset, is_behind: bool, await_visible: Callable[[], object]) -> None:
         """Between two blocks."""
-        plan, now = self._current_plan(), time.monotonic()
+        self.graph()
         if not self.children:
             return
-        if any(now - each.at > OLDEST_SECONDS for each in self._taken()):
-            self.forget()
+        now = time.monotonic()
+        self._drop(lambda each: now - each.at > OLDEST_SECONDS)
         serving = self.serving
-        is_due = now - serving.at > RENEW_SECONDS or serving.load() > 0.5 if serving else not is_behind
-        if is_due and not self.next and now >= self.take_at and passed.covers(plan.read_until):
+        is_due = now - serving.at > RENEW_SECONDS or serving.replay.load() > 0.5 if serving else not is_behind
+        may_take = not self.next and now >= self.take_at and (self.spare or now >= self.connect_at)
+        if is_due and may_take and passed.covers(self.active.plan.read_until):
             await_visible()
-            self._take(plan, now)
+            self._take(now)
         if self.next and passed.covers(self.next.shows):
-            self._release(serving)
+            self._drop(lambda each: each is serving)
             self.serving, self.next = self.next, None
 
     def note(self, mapper: TableMapper, changes: Sequence[Change], size: int) -> None:
         """Of a table that cascades reach."""
-        if not (child := self.children.get(name := mapper.table.name)):
+        if not (self.serving or self.next) or not (child := self._replayable(name := mapper.table.name)):
             return
-        for each in self._taken():
-            each.replay.note(name, changes)
-            each.size += size
-            if each.load() > 1 or mapper.columns != child.columns:
-                self.forget()
-                return
+        if mapper.columns != child.columns:
+            self.forget()
+        for each in self.serving, self.next:
+            if each:
+                each.replay.note(name, changes, size)
+                if each.replay.load() > 1:
+                    self._drop(lambda it: it.replay.load() > 1)
+
+    def prefetch(self, table: TableName, parents: Sequence[Parent]) -> None:
+        self.graph()
+        try:
+            if self.serving:
+                self.serving.replay.prefetch(table, parents)
+        except Unknown:
+            self._drop(lambda each: each is self.serving)
 
     def replayed(self, table: TableName, parents: Sequence[Parent]) -> Mapping[TableName, list[Change]] | None:
         """The changes that these parents set off. None if they can't be known."""
-        self._current_plan()
-        if self.serving:
-            with contextlib.suppress(Unknown):
-                found = self.serving.replay.cascades(table, parents)
-                for name, changes in found.items() if self.next else ():
-                    self.next.replay.note(name, changes)  # type: ignore[union-attr]
+        graph = self.graph()
+        with contextlib.suppress(Unknown):
+            if self.serving:
+                size, found = self.serving.replay.size, self.serving.replay.cascades(table, parents)
+                for name, changes in found.items():
+                    if self.next:
+                        self.next.replay.note(name, changes, (self.serving.replay.size - size) // len(found))
                 return found
+            if not any(any(acting(key, parents)) for key in graph.below(table)):
+                return {}
         self.forget()
         return None
 
     def forget(self) -> None:
         """Rows have changed in a way that the replays weren't told of."""
-        for each in self._taken():
-            self._release(each)
-        self.serving = self.next = None
+        self._drop(lambda _: True)
+
+    def forget_if_among(self, tables: Iterable[TableName]) -> None:
+        """The same, for rows of these tables."""
+        graph, names = self.graph(), set(map(self.active.plan.spelling, tables))
+        if any(key.parent in names or key.child in names for key in graph.keys):
+            self.forget()
 
     def close(self) -> None:
-        for snapshot in [*self.spare, *(each.snapshot for each in self._taken())]:
+        for snapshot in [*self.spare, *(each.snapshot for each in (self.serving, self.next) if each)]:
             snapshot.close()
         self.spare, self.serving, self.next = [], None, None
 
-    def _taken(self) -> list[Taken]:
-        return [each for each in (self.serving, self.next) if each]
+    def _replayable(self, name: TableName) -> Child | None:
+        if name not in self.replayable and (plan := self.plan):
+            self.replayable[name] = None
+            with contextlib.suppress(Unfit, KeyError):  # A later plan may have more tables.
+                mapper = self.mappers[name] = mapper_for(plan, plan.tables[name], self.active.stamp, self.keys)
+                if not mapper.zoned.steps:
+                    self.replayable[name] = Child(mapper.table, mapper.columns, self.keys, plan.tables, plan.dialect)
+        return self.replayable.get(name)
 
-    def _current_plan(self) -> Plan:
-        if (plan := self.active.plan) is not self.plan:
-            self.forget()
-            self.plan, self.mappers, self.children = plan, {}, {}
-            for name in () if plan.links_output else {key.child for key in plan.graph.keys}:
-                with contextlib.suppress(Unfit):
-                    mapper = self.mappers[name] = mapper_for(plan, plan.tables[name], self.active.stamp)
-                    if not mapper.zoned.steps:
-                        self.children[name] = Child(mapper.table, mapper.columns, plan.graph, plan.tables, plan.dialect)
-        return plan
+    def _child(self, name: TableName) -> Child:
+        if not (child := self._replayable(name)):
+            raise Unknown
+        return child
 
-    def _take(self, plan: Plan, now: float) -> None:
+    def _take(self, now: float) -> None:
         snapshot, self.take_at = self.spare.pop() if self.spare else None, now + RETRY_SECONDS
         is_spare = bool(snapshot)  # The server may have closed it for being idle.
         try:
-            if not (snapshot := snapshot or plan.source.snapshot()):
-                self.children = {}
+            if not (snapshot := snapshot or self.active.source.snapshot()):
+                self.children = set()
                 return
-            replay = Replay(plan.graph, self.children, functools.partial(rows_in, snapshot))
+            replay = Replay(self.keys, self._child, functools.partial(self._read, snapshot))
             self.next = Taken(snapshot, replay, snapshot.take(), now)
         except Outage as error:
             if snapshot:
                 snapshot.close()
             if not is_spare:
-                log.warning("no snapshot, so a cascade costs a comparison", cause=str(error))
-                self.take_at = now + FAILED_SECONDS
+                if str(error) != self.refusal:
+                    log.warning("no snapshot, so a cascade costs a comparison", cause=str(error))
+                self.connect_at, self.refusal = now + FAILED_SECONDS, str(error)
 
-    def _release(self, taken: Taken | None) -> None:
-        if taken:
+    def _read(self, snapshot: Snapshot, table: Table, columns: Sequence[str], limit: int, by: Matching) -> list[Row]:
+        try:
+            chunk = snapshot.read(table, columns, limit, by)
+            # Once pt-online-schema-change has swapped them, the name leads to the copy, which then lacked rows. That
+            # swap gets no repair, so this read must fail if the copy has lost its name.
+            if str(table.name) in self.active.checkpoint.online_copies:
+                copy = replace(table, name=table.name._replace(table=f"_{table.name.table}_new"))
+                snapshot.read(copy, table.key, 1, (table.key, []))
+        except (Outage, Unfit, *MALFORMED):  # As after DDL that the stream has yet to reach.
+            raise Unknown from None
+        if chunk.next:
+            raise Unknown
+        return chunk.rows
+
+    def _drop(self, is_spent: Callable[[Taken], bool]) -> None:
+        spent = [each for each in (self.serving, self.next) if each and is_spent(each)]
+        for each in spent:
+            self.serving, self.next = (None if it is each else it for it in (self.serving, self.next))
             try:
-                taken.snapshot.release()
-                self.spare.append(taken.snapshot)
+                each.snapshot.release()
+                self.spare.append(each.snapshot)
             except Outage:
-                taken.snapshot.close()
-
-
-def rows_in(snapshot: Snapshot, table: Table, columns: Sequence[str], limit: int, matching: Matching) -> list[Row]:
-    try:
-        chunk = snapshot.read(table, columns, limit, matching)
-    except (Outage, Unfit, *MALFORMED):  # As after DDL that the stream has yet to reach.
-        raise Unknown from None
-    if chunk.next:
-        raise Unknown
-    return chunk.rows
+                each.snapshot.close()

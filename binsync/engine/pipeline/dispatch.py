@@ -42,7 +42,8 @@ class Dispatcher:
         plan = self.active.plan
         self.on_table(name := plan.spelling(name))
         rules = (rule for rule in plan.rules_using(name) if rule in plan.bindings)
-        is_bound = bool(plan.graph.below(name) or plan.bindings_on(name) or plan.watches_on(name))
+        is_parent = plan.graph.below(name) or self.snapshots.graph().below(name)
+        is_bound = bool(is_parent or plan.bindings_on(name) or plan.watches_on(name))
         return is_bound or any(
             name not in plan.skipped[rule] and name not in plan.paused_tables[rule] for rule in rules
         )
@@ -54,20 +55,21 @@ class Dispatcher:
         return plan.tables[name]
 
     def select(self, table: Table) -> Route:
-        plan = self.active.plan
-        mapper = mapper_for(plan, table := plan.as_logged(table), self.active.stamp)
+        plan, replayed = self.active.plan, self.snapshots.graph()
+        mapper = mapper_for(plan, table := plan.as_logged(table), self.active.stamp, replayed)
         planner, below = CascadePlanner if plan.links_output else CascadeDoubts, plan.graph.below(table.name)
         children = [planner(key, plan, self.jobs) for key in below]
-        is_child = not plan.links_output and bool(plan.graph.above(table.name))
-        is_cyclic = is_child and any(table.name in plan.graph.descendants(key.child) for key in below)
-        return Route(mapper, children, self.counters.cell(plan.rules_using(table.name)), is_child, is_cyclic)
+        is_child, lower = bool(replayed.above(table.name)), replayed.below(table.name)
+        is_cyclic = is_child and any(table.name in replayed.descendants(key.child) for key in lower)
+        count = self.counters.cell(plan.rules_using(table.name))
+        return Route(mapper, children, count, bool(below or lower), is_child, is_cyclic)
 
     def apply(self, block: Block[Route], batch: Batch) -> int:
         """Returns about how many bytes the batch has gained."""
         size, marker = 0, change_feeds.GapMarker(self.active, self.jobs, self.fed_rules) if self.fed_rules else None
         for item in block.items:
             if isinstance(item, (Rows, PartialRows)):
-                for rows in in_cascade_order(item) if item.selection.is_own_descendant else (item,):
+                for rows in self._in_cascade_order(item) if item.selection.is_own_descendant else (item,):
                     self._map(rows, batch)
                 size += item.size if marker or item.selection.mapper.projection.logged else 0
             elif isinstance(item, Gap):
@@ -81,10 +83,23 @@ class Dispatcher:
         self.checkpoint.clock += block.ticks
         return size
 
+    def _in_cascade_order(self, rows: Rows[Route] | PartialRows[Route]) -> Iterator[Rows[Route] | PartialRows[Route]]:
+        """Of a table whose cascades reach its own rows. A later change may be of a row that a cascade has changed."""
+        if not (rows.hides_cascades and isinstance(rows, Rows)):
+            yield rows
+            return
+        mapper = rows.selection.mapper
+        if deleted := [old for old, new in rows.changes if old and new is None]:  # Else each would cost a query.
+            images = (dict(zip(mapper.referenced, mapper.referenced_in(old), strict=True)) for old in deleted)
+            self.snapshots.prefetch(mapper.table.name, [(image, None) for image in images])
+        for cascades, run in itertools.groupby(rows.changes, mapper.changes_parent):
+            for changes in ([change] for change in run) if cascades else [list(run)]:
+                yield Rows(rows.selection, changes, rows.size * len(changes) // len(rows.changes), True)
+
     def _map(self, rows: Rows[Route] | PartialRows[Route], batch: Batch) -> None:
         route, checkpoint = rows.selection, self.checkpoint
         # While a search for cascaded rows is pending, any change of their parents matters to it.
-        cascades = bool(route.children and (rows.hides_cascades or checkpoint.cascades))
+        cascades = bool(route.has_children and (rows.hides_cascades or checkpoint.cascades))
         if isinstance(rows, Rows):
             route.count[0] += len(rows.changes)
             requests = route.mapper.map(rows.changes, batch, bool(checkpoint.rereads), cascades)
@@ -129,24 +144,16 @@ class Dispatcher:
         plan = self.active.plan
         if (doubts := gap_doubts(plan, gap)) is None:
             self.jobs.require(Repair(self.jobs.active_rules(), CauseKind.GAP, gap.reason))
-        if doubts != []:
-            climb(plan, self.jobs, doubts or ())
             self.snapshots.forget()
+            return
+        climb(plan, self.jobs, doubts)
+        self.snapshots.forget_if_among([*(gap.tables or ()), *gap.written, *(doubt.table for doubt in doubts)])
 
     def _schema_changed(self, change: SchemaChange) -> None:
         before = self.active.plan
         note_ddl(before, self.checkpoint, change)
-        if outdates(before, change):
+        # The replay's graph has parents that the plan's lacks.
+        if outdates(before, change) or any(self.snapshots.graph().below(before.spelling(it)) for it in change.tables):
             self.replan()
             self.snapshots.forget()
         self.schema.repair(before, self.active.plan, change)
-
-
-def in_cascade_order(rows: Rows[Route] | PartialRows[Route]) -> Iterator[Rows[Route] | PartialRows[Route]]:
-    """Of a table whose cascades reach its own rows. A later change may be of a row that a cascade has changed."""
-    if not (rows.hides_cascades and isinstance(rows, Rows)):
-        yield rows
-        return
-    for cascades, run in itertools.groupby(rows.changes, rows.selection.mapper.changes_parent):
-        for changes in ([change] for change in run) if cascades else [list(run)]:
-            yield Rows(rows.selection, changes, rows.size * len(changes) // len(rows.changes), True)

@@ -7,6 +7,7 @@ from binsync.engine.jobs.cascade_doubts import CascadeDoubts
 from binsync.engine.jobs.cascade_planning import CascadePlanner
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Unfit
+from binsync.mapping.foreign_keys.cascades import CascadeGraph
 from binsync.mapping.joins.watches import Watch
 from binsync.mapping.projection import Projection
 from binsync.mapping.rendering import Stamp
@@ -21,7 +22,8 @@ class Route:
     mapper: TableMapper
     children: Sequence[CascadePlanner | CascadeDoubts]
     count: list[int]  # Of its changed rows, for the metrics.
-    is_child: bool  # Cascades reach it,
+    has_children: bool  # Also by keys that only a replay follows.
+    is_child: bool  # Cascades that are replayed reach it,
     is_own_descendant: bool  # perhaps from its own rows.
 
     @property
@@ -32,16 +34,13 @@ class Route:
     def old_count(self) -> int:
         return self.mapper.old_count
 
-    @property
-    def has_children(self) -> bool:
-        return bool(self.children)
 
-
-def mapper_for(plan: Plan, table: Table, stamp: Stamp) -> TableMapper:
+def mapper_for(plan: Plan, table: Table, stamp: Stamp, replayed: CascadeGraph) -> TableMapper:
     """Raises Unfit if the rules don't fit the table as it then was."""
     name, links = table.name, plan.links_of(table.name)
     bindings = [plan.bind(binding.name, table) for binding in plan.bindings_on(name)]
-    referenced = [table.column(column).name for key in plan.graph.below(name) for column in key.parent_columns]
+    below = (plan.graph if plan.links_output else replayed).below(name)
+    referenced = [table.column(column).name for key in below for column in key.parent_columns]
     # With the key, because a row may take that of one which a cascade deleted.
     referenced += table.key if links.referenced else ()
     if not {column.name for column in table.columns}.issuperset(links.columns()):
@@ -50,8 +49,7 @@ def mapper_for(plan: Plan, table: Table, stamp: Stamp) -> TableMapper:
     watched = [column for watch, stamped in watches.items() for column in (*watch.columns(), *stamped)]
     if any(form(table.column(column)) != form(plan.tables[name].column(column)) for column in watched):
         raise Unfit(f"{name} had other columns")
-    above = () if plan.links_output else plan.graph.above(name)  # These are replayed.
-    referring = [table.column(column).name for key in above for column in (*key.columns, *table.key)]
+    referring = [table.column(column).name for key in replayed.above(name) for column in (*key.columns, *table.key)]
     projection = Projection(table, bindings, stamp, links, [*referenced, *watched, *referring], plan.conflicts.writers)
     filters = any(binding.where and binding.documents for binding in bindings)
     return TableMapper(projection, watches, referenced, filters, plan.dialect)

@@ -25,7 +25,7 @@ class MysqlSnapshot:
             if self.server.id != server_id:
                 raise Outage(f"{address} leads to several servers")
             self.session.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            self.session.query(f"SET wait_timeout = {IDLE_SECONDS}, lock_wait_timeout = 1")
+            self.session.query(f"SET wait_timeout = {IDLE_SECONDS:.0f}, lock_wait_timeout = 1")
             failure.pop_all()
 
     def take(self) -> GtidSet:

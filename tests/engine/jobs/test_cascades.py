@@ -52,17 +52,18 @@ def test_a_deep_cascade_reads_only_the_rows_that_it_may_have_changed(db, agent, 
     assert not reconciled(agent)
 
 
-def test_a_cascade_reconciles_the_redis_rules_below_it_and_no_other(db, agent, redis_server):
+def test_a_lane_that_was_stopped_repairs_the_redis_rules_below_a_cascade_and_no_other(db, agent, redis_server):
     db.sql(tree(2000))
     agent.configure(
         {"house": mirror("house"), "map": invalidation("street", "map:{id}"), "land": mirror("land")}
     ).once()
-    cache(redis_server, "map:1", "map:all")
+    cache(redis_server, "map:1", "map:11", "map:all")
     db.sql("DELETE FROM town WHERE id = 1")
     agent.once()
-    assert cached(redis_server) == {"map:all"}
-    assert keys(redis_server) == mirrored(db, "house", "land") | {"map:all": "cached"}
-    assert "land" not in reconciled(agent)
+    assert cached(redis_server) == {"map:11", "map:all"}
+    assert keys(redis_server) == mirrored(db, "house", "land") | {"map:11": "cached", "map:all": "cached"}
+    assert not reconciled(agent)
+    assert {event["rule"] for event in agent.events("repaired")} == {"house", "map"}
 
 
 def test_a_document_that_doesnt_show_its_foreign_key_is_still_found_after_that_changed(db, agent, opensearch):
@@ -233,4 +234,5 @@ def test_a_new_replica_of_an_old_primary_logs_no_cascades_and_they_are_followed(
             replica.sql("DELETE FROM d.p")
             agent.wait()
     assert redis_server.client.keys("c:*") == []
-    assert len(agent.events("reconciling")) == 2, "the first start and the old primary's cascade, and no more"
+    assert not reconciled(agent)
+    assert not agent.events("repaired"), "the old primary's cascade was replayed, and the new one's logged"
