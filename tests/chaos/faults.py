@@ -12,6 +12,7 @@ from pathlib import Path
 import opensearchpy
 
 from tests.agent import kill
+from tests.chaos import narrow_repairs as narrow
 from tests.chaos.oracle import MIRRORS
 from tests.chaos.other_writers import meddle
 from tests.chaos.redis_groups import fail_over_cluster, fail_over_sentinel, move_slots
@@ -33,6 +34,7 @@ EVERYTHING = (
     "search link",
     "search front",
 )
+CALM = ("redis", "redis link", "agents", *SERVERS, "mysql links")  # All that the lane "cache" needs.
 BUSY_KEYS, CHECKPOINTS = ("items:*", "*-page:*", "items:*", "counters:*"), ("binsync:*:state",)
 
 
@@ -234,7 +236,14 @@ FAULTS = [
     Fault("search answers 429 or 503", 60, ("search front",), overload_search),
     Fault("search killed", 1.5, ("search",), partial(restart_server, "search", "kill")),
     Fault("another writer", 40, (*SERVERS, "search"), meddle),
-    Fault("redis evicts", 8, ("redis", "redis link", "agents", *SERVERS, "mysql links"), evict, True),
+    Fault("redis evicts", 8, CALM, evict, True),
     Fault("an agent is started on a clone", 4, EVERYTHING, run_from_clone),
     Fault("index deleted", 25, ("search",), delete_index, True),
+    Fault("cascade while current", 25, CALM, narrow.cascade_while_current),
+    Fault("cascade while behind", 25, (*SERVERS, "mysql links"), partial(narrow.cascade_while_behind, MYSQL_LINKS)),
+    Fault("harmless DDL", 20, SERVERS, narrow.harmless_ddl),
+    Fault("harmful DDL", 10, SERVERS, narrow.harmful_ddl),
+    Fault("partition dropped", 15, SERVERS, narrow.drop_partition),
+    Fault("statement in another database", 15, SERVERS, narrow.statement_elsewhere),
+    Fault("tenant made, broken, mended and dropped", 12, SERVERS, partial(narrow.change_tenants, linger)),
 ]

@@ -7,6 +7,8 @@ from itertools import pairwise
 from pymysql.cursors import DictCursor
 
 from tests.agent import documents, parse
+from tests.chaos import planted
+from tests.chaos.schema import tenants
 
 # The rows of each index. Redis has the same under "NAME:ID".
 MIRRORS = {
@@ -15,6 +17,7 @@ MIRRORS = {
     "ledger": "SELECT * FROM ledger",
     "notes": "SELECT * FROM notes",
     "parts": "SELECT * FROM parts",
+    **planted.TABLES,
     "bolts": "SELECT * FROM bolts WHERE part IS NOT NULL",
     "accounts": "SELECT id, price, amount FROM items LEFT JOIN ledger USING (id)",
     "kits": """SELECT id, brand,
@@ -62,7 +65,7 @@ def contents(cache):
         for server in cache.primaries
         for kind, read in READERS.items()
         for key in server.client.scan_iter(count=1000, _type=kind)
-        if not key.startswith(b"binsync:")
+        if not key.startswith((b"binsync:", planted.PREFIX.encode()))
     }
 
     def is_read(key, value):
@@ -106,6 +109,9 @@ def compare(connection, caches, search):
     entries = caches["cache"].primaries[0].client.xrange(STREAM)
     with connection.cursor() as cursor:
         expected = {(sink, key): page(cursor, key) for sink, key in found if key.partition(":")[0] in PAGES}
+        for name in tenants(cursor):
+            cursor.execute(f"SELECT id, seats FROM {name}.plans")
+            expected |= {("cache", f"plans:{name}:{id}"): {"id": id, "seats": seats} for id, seats in cursor}
     with connection.cursor(DictCursor) as cursor:
         expected |= {("cache", key): value for key, value in structures(cursor).items()}
         in_stream = list(stream_problems(cursor, entries))

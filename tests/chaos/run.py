@@ -4,6 +4,7 @@ The seed fixes the faults, their order in the queue and the workload's choices. 
 """
 
 import contextlib
+import re
 import threading
 import time
 import traceback
@@ -13,6 +14,7 @@ from random import Random
 from binsync.errors import BinsyncError
 from tests.chaos import oracle
 from tests.chaos.faults import FAULTS, PATIENCE
+from tests.chaos.planted import MAY_WIPE, PREFIX, Planted
 from tests.chaos.schema import DATABASE, SINKS
 from tests.chaos.stage import Stage
 from tests.chaos.watcher import Watcher
@@ -25,14 +27,18 @@ PROBLEMS_SHOWN = 30
 
 
 def deal(random, count):
-    """Every other round forces no reconcile, which would hide an earlier mistake. The first has each kind."""
+    """Every other round forces no reconcile, which would hide an earlier mistake. The first has each kind.
+
+    There the faults that may wipe the cache come last, after a quiet point of their own, as they excuse any lost key.
+    """
     rounds = []
     for first in range(0, count, ROUND):
         allowed = [fault for fault in FAULTS if len(rounds) % 2 == 0 or not fault.forces_reconcile]
         certain = [] if rounds else random.sample(FAULTS, len(FAULTS))
         drawn = random.choices(allowed, [fault.weight for fault in allowed], k=ROUND)
         rounds.append([*certain, *drawn][: min(ROUND, count - first)])
-    return rounds
+    parts = ([it for it in each if (it.kind in MAY_WIPE) == wipes] for each in rounds[:1] for wipes in (False, True))
+    return [*filter(None, parts), *rounds[1:]]
 
 
 class Run:
@@ -48,6 +54,7 @@ class Run:
         with self.stage, contextlib.ExitStack() as threads:
             self.stage.open(self.folder)
             self.workload, self.watcher = Workload(self.stage, Random(self.seed)), Watcher(self.stage, self.report)
+            self.planted = Planted(self.stage.redis)
             stop = threading.Event()
             for job in [self.workload.run], *([self.watcher.watch, sink] for sink in SINKS):
                 threads.callback(in_background(self._guarded, *job, stop).join, 10)
@@ -92,6 +99,8 @@ class Run:
     def _inflict_one(self, fault, random):
         self.journal.append(f"{self.clock()} {fault.kind}")
         self.inflicted[fault.kind] += 1
+        if fault.kind in MAY_WIPE:
+            self.planted.excuse()
         fault.inflict(self, random)
         self.journal.append(f"{self.clock()}     over: {fault.kind}")
 
@@ -100,8 +109,11 @@ class Run:
         stage.search_front.bulks.clear()
         with self.workload.held(), stage.primary.connect(DATABASE) as connection:
             self.journal.append(f"{self.clock()} quiet point")
+            if PREFIX in self.planted.excused:  # Its rows may be lost, which would wipe the cache in the next round.
+                self.workload.commit_prepared()
             stage.agents[0].wait(timeout=PATIENCE)
             differences, compared = oracle.compare(connection, stage.caches, stage.search)
+            differences += self.planted.problems(connection.cursor())
         self.compared += compared
         for problem in [*differences, *(f"a lane stopped: {event}" for event in stage.events("stopped"))]:
             self.report(problem)
@@ -113,6 +125,10 @@ class Run:
             "faults": self.inflicted,
             "steps of the workload": self.workload.done,
             "reconciles of a rule": Counter(event["cause"] for event in self.stage.events("reconciling")),
+            "narrower repairs": Counter(
+                re.sub("tenant_[0-9]+", "tenant_*", event["cause"]) for event in self.stage.events("repaired")
+            ),
+            "cached keys checked": self.planted.checked,
             "readings of a counter": self.watcher.readings,
         }
         lines = []

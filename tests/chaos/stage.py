@@ -12,12 +12,17 @@ from tests.chaos.caches import Clustered, Single, UnderSentinel
 from tests.chaos.schema import DATABASE, RULES, TABLES
 from tests.faults import Proxy, SearchProxy
 
+VERSION = os.environ.get("BINSYNC_TEST_MYSQL", "8.4")
+MARIADB = VERSION == "mariadb"
 # The sandbox's commits reach the operating system, so a killed server's data agrees with its binlog.
 MYSQL_OPTIONS = (
-    *("--performance-schema=OFF", "--innodb-redo-log-capacity=16M", "--max-binlog-size=4M"),
-    *("--relay-log-recovery=ON", "--replica-parallel-workers=1"),
+    *("--performance-schema=OFF", "--max-binlog-size=4M", "--relay-log-recovery=ON"),
+    *(
+        ["--innodb-log-file-size=16M"]
+        if MARIADB
+        else ["--innodb-redo-log-capacity=16M", "--replica-parallel-workers=1"]
+    ),
 )
-VERSION = os.environ.get("BINSYNC_TEST_MYSQL", "8.4")
 
 
 class Copy(MysqlServer):
@@ -73,6 +78,8 @@ class Stage(contextlib.ExitStack):
         self.servers[place] = self.push(Copy(self.primary))
         self.links[f"mysql {place}"].retarget(self.replica.port)
         self.replica.start()
+        if MARIADB:  # It doesn't count as applied what another server wrote to its log.
+            self.replica.sql("SET GLOBAL gtid_slave_pos = @@gtid_binlog_pos")
         self.replica.replicate_from(self.primary)
 
     def events(self, name):
@@ -97,7 +104,9 @@ class Stage(contextlib.ExitStack):
             "cluster": {"redis": "redis://" + ",".join(f"{HOST}:{server.port}" for server in self.cluster.servers)},
         }
         folder.mkdir()
-        agent = Agent(folder, "chaos", urls, None).configure(RULES, sinks=self.sinks)
+        # MariaDB doesn't log which databases a statement used.
+        source = {"url": urls} | ({"ignore_statements": ["elsewhere.*"]} if MARIADB else {})
+        agent = Agent(folder, "chaos", urls, None).configure(RULES, sinks=self.sinks, source=source)
         self.callback(agent.close)
         agent.start()
         return agent

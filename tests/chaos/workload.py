@@ -19,7 +19,12 @@ SHELVES = COLORS = 12  # So that about two rows give each member of a set.
 FILL = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('SET', KEYS[1], ARGV[2]) end"
 # Random keys collide, and servers die. Any other error is a mistake in this file.
 REFUSED_ROW = (1062, 1451, 1452, 1761)
+REFUSED_XA = (1397, 1402)  # MariaDB: its connection has yet to close, or it changed nothing.
 SERVER_GONE = (0, 1053, 2003, 2006, 2013)
+
+
+def xid(prepared):
+    return f"'{prepared[3].decode() if isinstance(prepared[3], bytes) else prepared[3]}'"
 
 
 class Workload:
@@ -35,6 +40,7 @@ class Workload:
             self.change_items: 25,
             self.change_notes: 6,
             self.change_parts: 5,
+            self.change_planted: 2,
             self.fill_cache: 20,
             self.roll_back: 3,
             self.savepoint: 3,
@@ -66,7 +72,7 @@ class Workload:
             step()
             self.done[step.__name__] += 1
         except (pymysql.OperationalError, pymysql.IntegrityError) as error:
-            if error.args[0] not in REFUSED_ROW + SERVER_GONE:
+            if error.args[0] not in REFUSED_ROW + REFUSED_XA + SERVER_GONE:
                 raise
             self._disconnect()
 
@@ -153,6 +159,11 @@ class Workload:
             f"DELETE FROM part_tags WHERE part = {self.key()} LIMIT 1",
         )
 
+    def change_planted(self):
+        """Always to a value that the row has never had."""
+        table, column = self.random.choice([("books", "title"), ("reviews", "stars"), ("visits", "n")])
+        self.sql(f"UPDATE {table} SET {column} = -1 - {next(self.serials)} WHERE id = {self.key(5 * OTHERS)}")
+
     def cascade(self):
         table, among = self.random.choice([("brands", OTHERS // 4), ("parts", OTHERS), ("tags", OTHERS // 4)])
         change = self.random.choice([f"DELETE FROM {table}", f"UPDATE {table} SET id = {self.key(among)}"])
@@ -168,12 +179,18 @@ class Workload:
     def xa(self):
         """One at a time stays prepared while other transactions commit, and through any fault."""
         if prepared := self.sql("XA RECOVER"):
-            name = prepared[0][3].decode() if isinstance(prepared[0][3], bytes) else prepared[0][3]
-            self.sql(f"XA {self.random.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} '{name}'")
+            self.sql(f"XA {self.random.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} {xid(prepared[0])}")
             return
         name, change = f"'x{next(self.serials)}'", f"REPLACE INTO ledger VALUES ({self.key()}, {self.key(9999)})"
         end = self.random.choice([f"XA PREPARE {name}", f"XA PREPARE {name}", f"XA COMMIT {name} ONE PHASE"])
         self.sql(f"XA START {name}", change, f"DELETE FROM ledger WHERE id = {self.key()}", f"XA END {name}", end)
+        if self.stage.primary.mariadb:  # There a prepared transaction blocks its connection.
+            self._disconnect()
+
+    def commit_prepared(self):
+        """While held."""
+        for prepared in self.stage.primary.sql("XA RECOVER"):
+            self.stage.primary.sql(f"XA COMMIT {xid(prepared)}")
 
     def minimal_image(self):
         change = self.random.choice([self.increment, self.note_change])()

@@ -46,6 +46,11 @@ def snapshots(db):
     return [id for (id,) in db.sql(f"DO SLEEP(0.15); {SNAPSHOTS}")]
 
 
+def kill_snapshots(db):
+    for id in snapshots(db):
+        db.sql(f"KILL {id}")
+
+
 @contextlib.contextmanager
 def current(agent, db):
     with agent.running():
@@ -116,6 +121,69 @@ def test_a_row_that_one_cascade_moved_to_another_document_leaves_that_by_the_nex
     assert not repaired(agent)
 
 
+def test_unusual_statements_are_replayed_or_compared_and_cost_no_other_key(db, agent, redis_server):
+    stock(db)
+    db.sql("""
+        CREATE TABLE recall (brand INT PRIMARY KEY);
+        CREATE TRIGGER recalls AFTER INSERT ON recall FOR EACH ROW DELETE FROM brand WHERE id = NEW.brand;
+        CREATE TRIGGER rescues BEFORE DELETE ON brand FOR EACH ROW
+            UPDATE item SET brand = 0 WHERE id = 1 AND brand = OLD.id""")
+    many = f"INSERT INTO item SELECT 1000 + n, 4 FROM {numbers(9000)}"
+    moves = "; ".join(["UPDATE item SET id = id + 10000 WHERE id > 1000"] * 3)  # More than a lane reads at once.
+    replayed = [
+        "INSERT INTO recall VALUES (1), (2)",
+        "DELETE item, brand FROM item STRAIGHT_JOIN brand ON brand.id = item.brand WHERE item.id = 11",
+        f"BEGIN; {many}; {moves}; DELETE FROM brand WHERE id = 4; COMMIT",
+    ]
+    others = [
+        "SET binlog_row_image = MINIMAL; UPDATE item SET brand = 5 WHERE id = 30; DELETE FROM brand WHERE id = 5",
+        "DELETE FROM brand WHERE id = 7; ALTER TABLE item FORCE; DELETE FROM brand WHERE id = 8",
+    ]
+    with current(agent.configure(RULES), db):
+        for script in *replayed, *others:
+            assert script in others[1:] or not repaired(agent)
+            cache(redis_server, *pages(db))
+            before = mirrored(db, "item")
+            db.sql(script)
+            agent.wait()
+            rows = mirrored(db, "item")
+            kept = {f"page:{row['id']}": "cached" for key, row in rows.items() if row == before.get(key)}
+            assert keys(redis_server) == rows | kept, script
+
+
+def test_many_deletes_in_a_table_that_refers_to_itself_take_few_queries(db, agent, redis_server):
+    db.sql(f"""
+        CREATE TABLE post (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES post (id) ON DELETE CASCADE);
+        INSERT INTO post SELECT n, IF(n > 1000, n - 1000, NULL) FROM {numbers(3000)} ORDER BY n""")
+
+    def selects():
+        return int(db.sql("SHOW GLOBAL STATUS LIKE 'Com_select'")[0][1])
+
+    with current(agent.configure({"post": mirror("post")}), db):
+        before = selects()
+        db.sql("DELETE FROM post WHERE id < 1000")
+        agent.wait()
+        assert selects() - before < 200
+    assert keys(redis_server) == mirrored(db, "post")
+    assert not repaired(agent)
+
+
+def test_a_lane_that_gets_no_connection_for_a_snapshot_says_so_and_compares(db, agent, redis_server):
+    only_on(db, *HIDING)
+    stock(db)
+    with current(agent.configure(RULES), db):
+        cache(redis_server, *pages(db))
+        db.sql("SET sql_log_bin = 0; ALTER USER binsync WITH MAX_USER_CONNECTIONS 1")
+        try:
+            eventually(lambda: kill_snapshots(db) or "no snapshot" in agent.log)
+            db.sql("DELETE FROM brand WHERE id = 1")
+            eventually(lambda: repaired(agent) == set(RULES))
+        finally:
+            db.sql("SET sql_log_bin = 0; ALTER USER binsync WITH MAX_USER_CONNECTIONS 0")
+        agent.wait()
+    assert_right(db, redis_server)
+
+
 def test_a_stream_gets_the_cascaded_rows_or_else_a_gap(db, agent, redis_server):
     only_on(db, *HIDING)
     stock(db)
@@ -145,8 +213,7 @@ def test_an_alter_never_waits_for_the_snapshot_and_a_lost_snapshot_costs_no_cach
         assert_right(db, redis_server)
         assert not repaired(agent)
 
-        for id in snapshots(db):
-            db.sql(f"KILL {id}")
+        kill_snapshots(db)
         db.sql("DELETE FROM brand WHERE id = 3")
         agent.wait()
         assert_right(db, redis_server)
