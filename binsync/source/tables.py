@@ -93,7 +93,9 @@ class Tables(Protocol):
 
 
 class Snapshot(Protocol):
-    """The tables as they were a moment ago, over a connection of its own. It holds no lock between reads."""
+    """The tables as they were a moment ago, over a connection of its own."""
+
+    holds_locks: bool  # After a read, on some servers. DDL then waits until it is released.
 
     def take(self) -> Any:
         """In place of the last. Returns an Offset that covers every transaction which it shows."""

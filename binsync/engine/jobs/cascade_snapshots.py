@@ -115,6 +115,12 @@ class CascadeSnapshots:
         self.forget()
         return None
 
+    def unlock(self) -> None:
+        """After a block, before the lane may wait for its sink. Another is taken as soon as can be."""
+        if self.serving and self.serving.snapshot.holds_locks:
+            self._drop(lambda each: each.snapshot.holds_locks)
+            self.take_at = 0
+
     def forget(self) -> None:
         """Rows have changed in a way that the replays weren't told of."""
         self._drop(lambda _: True)

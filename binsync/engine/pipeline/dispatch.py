@@ -80,6 +80,7 @@ class Dispatcher:
                 marker.begin(item, batch)
         if marker:
             marker.end(batch)
+        self.snapshots.unlock()
         self.checkpoint.clock += block.ticks
         return size
 
@@ -154,6 +155,6 @@ class Dispatcher:
         note_ddl(before, self.checkpoint, change)
         # The replay's graph has parents that the plan's lacks.
         if outdates(before, change) or any(self.snapshots.graph().below(before.spelling(it)) for it in change.tables):
-            self.replan()
             self.snapshots.forget()
+            self.replan()
         self.schema.repair(before, self.active.plan, change)

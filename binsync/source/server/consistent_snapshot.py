@@ -19,7 +19,7 @@ IDLE_SECONDS = 30  # Then the server ends it, so that a lane which waits for its
 class MysqlSnapshot:
     def __init__(self, address: MysqlAddress, server_id: str) -> None:
         self.server = Server(address)
-        self.session = self.server.session
+        self.session, self.holds_locks = self.server.session, False
         with contextlib.ExitStack() as failure:
             failure.callback(self.close)
             if self.server.id != server_id:
@@ -30,21 +30,25 @@ class MysqlSnapshot:
 
     def take(self) -> GtidSet:
         self.session.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
-        self.session.query("SAVEPOINT unlocked")
         if self.session.mariadb:  # It counts a transaction before that commits.
             return self.server.executed()
+        self.session.query("SAVEPOINT unlocked")
         # MySQL counts it a moment after, and until then lists it as owned: GTID#THREAD.
         owned = re.sub("#[0-9]+", "", self.session.value("SELECT @@global.gtid_owned"))
         return GtidSet.parse(owned) | self.server.executed()
 
     def read(self, table: Table, columns: Sequence[str], limit: int, matching: Matching) -> Chunk:
-        chunk = read_chunk(self.session, table, columns, None, limit, matching)
         # An ALTER would wait for our metadata lock, and the application behind the ALTER.
-        self.session.query("ROLLBACK TO SAVEPOINT unlocked")
+        self.holds_locks = True
+        chunk = read_chunk(self.session, table, columns, None, limit, matching)
+        if not self.session.mariadb:  # That keeps its locks until the transaction ends.
+            self.session.query("ROLLBACK TO SAVEPOINT unlocked")
+            self.holds_locks = False
         return chunk
 
     def release(self) -> None:
         self.session.query("ROLLBACK")
+        self.holds_locks = False
 
     def close(self) -> None:
         self.server.close()

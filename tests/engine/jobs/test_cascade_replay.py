@@ -46,6 +46,18 @@ def snapshots(db):
     return [id for (id,) in db.sql(f"DO SLEEP(0.15); {SNAPSHOTS}")]
 
 
+def await_snapshot(db):
+    if db.server.version in HIDING:
+        eventually(lambda: snapshots(db))
+
+
+def change(db, agent, script):
+    """On MariaDB a snapshot ends once it has been read, so the next change must wait for another."""
+    db.sql(script)
+    agent.wait()
+    await_snapshot(db)
+
+
 def kill_snapshots(db):
     for id in snapshots(db):
         db.sql(f"KILL {id}")
@@ -54,8 +66,7 @@ def kill_snapshots(db):
 @contextlib.contextmanager
 def current(agent, db):
     with agent.running():
-        if db.server.version in HIDING:
-            eventually(lambda: snapshots(db))
+        await_snapshot(db)
         yield
 
 
@@ -86,14 +97,13 @@ def test_a_cascade_costs_its_own_rows_under_plain_joined_and_transformed_rules(d
     }
     with current(agent.configure(rules), db):
         cache(redis_server, *pages(db))
-        for change, gone, most in [
+        for script, gone, most in [
             ("DELETE FROM brand WHERE id = 0", 0, 5),
             ("DELETE FROM brand WHERE id = 7", 5, 50),
             ("UPDATE brand SET id = 7 WHERE id = 8", 5, 20),
         ]:
             before, read = cached(redis_server), rows_read(db)
-            db.sql(change)
-            agent.wait()
+            change(db, agent, script)
             assert rows_read(db) - read <= most
             assert len(before - cached(redis_server)) == gone
     expected = mirrored(db, "item") | selected(db, "SELECT id, 2 * brand AS twice FROM item", "shaped:{id}")
@@ -114,9 +124,8 @@ def test_a_row_that_one_cascade_moved_to_another_document_leaves_that_by_the_nex
         INSERT INTO shop VALUES (1); INSERT INTO offer VALUES (1, 1, 1)""")
     agent.configure({"shop": mirror("shop", include={"items": {"many": "offer", "value": "item"}})})
     with seldom_renewed(agent), current(agent, db):
-        for change in "UPDATE shop SET id = 2", "DELETE FROM item":
-            db.sql(change)
-            agent.wait()
+        change(db, agent, "UPDATE shop SET id = 2")
+        change(db, agent, "DELETE FROM item")
     assert keys(redis_server) == {"shop:2": {"id": 2, "items": []}}
     assert not repaired(agent)
 
@@ -125,9 +134,9 @@ def test_unusual_statements_are_replayed_or_compared_and_cost_no_other_key(db, a
     stock(db)
     db.sql("""
         CREATE TABLE recall (brand INT PRIMARY KEY);
-        CREATE TRIGGER recalls AFTER INSERT ON recall FOR EACH ROW DELETE FROM brand WHERE id = NEW.brand;
-        CREATE TRIGGER rescues BEFORE DELETE ON brand FOR EACH ROW
-            UPDATE item SET brand = 0 WHERE id = 1 AND brand = OLD.id""")
+        CREATE TRIGGER recalls AFTER INSERT ON recall FOR EACH ROW BEGIN
+            UPDATE item SET brand = 0 WHERE id = 1; DELETE FROM brand WHERE id = NEW.brand;
+        END""")
     many = f"INSERT INTO item SELECT 1000 + n, 4 FROM {numbers(9000)}"
     moves = "; ".join(["UPDATE item SET id = id + 10000 WHERE id > 1000"] * 3)  # More than a lane reads at once.
     replayed = [
@@ -144,8 +153,7 @@ def test_unusual_statements_are_replayed_or_compared_and_cost_no_other_key(db, a
             assert script in others[1:] or not repaired(agent)
             cache(redis_server, *pages(db))
             before = mirrored(db, "item")
-            db.sql(script)
-            agent.wait()
+            change(db, agent, script)
             rows = mirrored(db, "item")
             kept = {f"page:{row['id']}": "cached" for key, row in rows.items() if row == before.get(key)}
             assert keys(redis_server) == rows | kept, script
@@ -173,13 +181,13 @@ def test_a_lane_that_gets_no_connection_for_a_snapshot_says_so_and_compares(db, 
     stock(db)
     with current(agent.configure(RULES), db):
         cache(redis_server, *pages(db))
-        db.sql("SET sql_log_bin = 0; ALTER USER binsync WITH MAX_USER_CONNECTIONS 1")
+        db.sql("SET sql_log_bin = 0; ALTER USER binsync ACCOUNT LOCK")
         try:
             eventually(lambda: kill_snapshots(db) or "no snapshot" in agent.log)
             db.sql("DELETE FROM brand WHERE id = 1")
             eventually(lambda: repaired(agent) == set(RULES))
         finally:
-            db.sql("SET sql_log_bin = 0; ALTER USER binsync WITH MAX_USER_CONNECTIONS 0")
+            db.sql("SET sql_log_bin = 0; ALTER USER binsync ACCOUNT UNLOCK")
         agent.wait()
     assert_right(db, redis_server)
 
@@ -189,8 +197,8 @@ def test_a_stream_gets_the_cascaded_rows_or_else_a_gap(db, agent, redis_server):
     stock(db)
     agent.configure({"log": {"table": "item", "fields": "*", "to": [{"sink": "cache", "stream": "log"}]}})
     with current(agent, db):
-        db.sql("UPDATE brand SET id = 99 WHERE id = 1; DELETE FROM brand WHERE id IN (0, 99)")
-        agent.wait()
+        change(db, agent, "UPDATE brand SET id = 99 WHERE id = 1")
+        change(db, agent, "DELETE FROM brand WHERE id IN (0, 99)")
     db.sql("DELETE FROM brand WHERE id = 2")
     agent.once()
     *rows, last = (entry for _, entry in redis_server.client.xrange("log"))
@@ -207,8 +215,7 @@ def test_an_alter_never_waits_for_the_snapshot_and_a_lost_snapshot_costs_no_cach
     with seldom_renewed(agent.configure(RULES)), current(agent, db):
         cache(redis_server, *pages(db))
         for brand in 1, 2:  # The second shows that the snapshot outlives the release of its locks.
-            db.sql(f"DELETE FROM brand WHERE id = {brand}")
-            agent.wait()
+            change(db, agent, f"DELETE FROM brand WHERE id = {brand}")
             db.sql("SET lock_wait_timeout = 1; LOCK TABLES item WRITE")  # It needs what an ALTER needs.
         assert_right(db, redis_server)
         assert not repaired(agent)

@@ -137,6 +137,7 @@ def test_each_entry_ends_right_and_only_changed_rows_lose_their_cached_keys(db, 
     names = [*chance.sample(list(schema.kinds)[:-1], TABLES - 3), f"t{TABLES - 1}"]  # Cascades pass the others.
     agent.configure({name: schema.rule(name) for name in names})
     client = redis_server.client
+    replays = live and not db.server.mariadb  # There cascades in quick succession are compared.
     with contextlib.ExitStack() as stack:
         stack.enter_context(current(agent, db)) if live else agent.once()
         cursor = stack.enter_context(db.connect(cursorclass=pymysql.cursors.DictCursor)).cursor()
@@ -154,8 +155,8 @@ def test_each_entry_ends_right_and_only_changed_rows_lose_their_cached_keys(db, 
             left = {key.decode() for key in client.keys("page-*") + client.keys("view-*")}
             assert not left & {name for key in touched for name in cached_keys(key)}
             # A comparison can't tell the rows that a cascade changed from those that had the same value already.
-            assert not live or left >= {name for key in before.keys() - touched for name in cached_keys(key)}
-    assert not (live and repaired(agent))
+            assert not replays or left >= {name for key in before.keys() - touched for name in cached_keys(key)}
+    assert not (replays and repaired(agent))
 
 
 def cached_keys(entry):
