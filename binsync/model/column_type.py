@@ -52,6 +52,8 @@ def is_wider(old: ColumnType, new: ColumnType) -> bool:
         case Kind.DECIMAL | Kind.BIT:
             return new.size >= old.size
         case Kind.TEXT | Kind.BINARY:
+            if old.name.endswith("text") and new.name == "varchar":  # One counts bytes, and the other characters.
+                return False
             is_known = old.name.endswith((*VARYING, "char", "binary"))
             return is_known and new.size >= old.size and (new.name.endswith(VARYING) or old.name == new.name == "char")
     return False

@@ -84,6 +84,7 @@ class Details:
     only_removes_rows: bool = False
     drops_constraint: bool = False  # It may be a foreign key.
     fed_from: TableName | None = None  # pt-online-schema-change has put its triggers on this table.
+    unfed_in: str = ""  # It has dropped one of them in this database.
     renames: tuple[tuple[TableName, TableName], ...] = ()
 
 

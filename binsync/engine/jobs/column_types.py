@@ -37,26 +37,23 @@ class ColumnTypes:
         self._save()
 
     def forget(self, name: TableName, columns: Iterable[str] | None) -> None:
-        """With None, all."""
+        """A column stays listed, without a type. With None, not even the columns are known any more."""
         if known := self.tables.get(name):
-            for column in list(known if columns is None else columns):
-                known.pop(column, None)
+            self.tables[name] = {} if columns is None else known | {column: [] for column in columns}
             self._save()
 
     def changed(self, today: Table | None, columns: Iterable[str]) -> frozenset[str]:
         """Those of the redefined columns whose values may differ now."""
         known = self.tables.get(today.name, {}) if today else {}
         types = {column.name.lower(): ColumnType.of(column) for column in (today.columns if today else ())}
-        same = (
-            name for name in known.keys() & types.keys() if keeps_values(ColumnType._make(known[name]), types[name])
-        )
+        same = (name for name in types if known.get(name) and keeps_values(ColumnType._make(known[name]), types[name]))
         return frozenset(columns).difference(same)
 
     def columns(self, name: TableName) -> set[str]:
         return self.tables.get(name, {}).keys() - {NO_CASCADES}
 
     def may_have_cascaded(self, name: TableName) -> bool:
-        return NO_CASCADES not in self.tables.get(name, ())
+        return not self.tables.get(name, {}).get(NO_CASCADES)
 
     def _save(self) -> None:
         listed = [(list(name), columns) for name, columns in self.tables.items()]
@@ -65,4 +62,4 @@ class ColumnTypes:
 
 def described(table: Table) -> dict[str, list[object]]:
     columns: dict[str, list[object]] = {column.name.lower(): list(ColumnType.of(column)) for column in table.columns}
-    return columns if any(map(acts, table.foreign_keys)) else columns | {NO_CASCADES: []}
+    return columns if any(map(acts, table.foreign_keys)) else columns | {NO_CASCADES: [True]}

@@ -48,7 +48,8 @@ class JobQueue:
     def is_complete(self, rules: Iterable[str]) -> bool:
         """Whether every row of these rules has its entry."""
         pending = [self.checkpoint.due, self.checkpoint.reconcile.causes if self.checkpoint.reconcile else {}]
-        return not any(rule in causes and causes[rule].lost_rows for rule in rules for causes in pending)
+        lacking = {rule for causes in pending for rule, cause in causes.items() if cause.lost_rows}
+        return lacking.union(job.rule for job in self.checkpoint.comparisons if job.compares_rows).isdisjoint(rules)
 
     def has_room(self) -> bool:
         checkpoint = self.checkpoint
@@ -96,11 +97,19 @@ class JobQueue:
     def _waiting(self, job: Scoped, queued: list[Scoped]) -> Scoped:
         if not (waiting := next((each for each in queued if each.rule == job.rule and not each.started_at), None)):
             queued.append(waiting := job.model_copy(update={"serial": job.serial or self._next_serial()}))
-        waiting.serial, waiting.tables = (
-            min(waiting.serial, job.serial or waiting.serial),
-            union(waiting.tables, job.tables),
-        )
+        waiting.serial = min(waiting.serial, job.serial or waiting.serial)
+        waiting.tables = union(waiting.tables, job.tables)
+        if waiting.kind is CauseKind.CASCADE:  # Any other cause also sweeps what the templates once gave.
+            waiting.kind, waiting.reason = job.kind, job.reason
         return waiting
+
+    def spare_tables(self, rule: str, tables: Collection[tuple[str, str]]) -> None:
+        """They are paused, so a comparison would find no row for their entries. Their turn comes when they fit."""
+        for job in [job for job in self.checkpoint.comparisons if job.rule == rule]:
+            if len(others := [name for name in job.tables if name not in tables]) < len(job.tables):
+                job.tables, job.compared, job.after, job.patterns, job.scan = others, 0, None, [], ""
+            if not job.tables:
+                self.finish(job)
 
     def require_new_targets(self, targets: Iterable[str], action: Literal["reindex", "rollback"]) -> None:
         """In the next reconcile of their rules."""

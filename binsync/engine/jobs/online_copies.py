@@ -8,8 +8,11 @@ import re
 
 from binsync.engine.plan.plan import Plan
 from binsync.model.checkpoint import Checkpoint, OnlineCopy
-from binsync.model.schema import TableName
+from binsync.model.schema import TableName, table_named
 from binsync.source.changes import SchemaChange
+
+# The tool silently leaves out the rows that break a new one, and a dropped one may have cascaded.
+CONSTRAINTS = re.compile(r"\b(UNIQUE|CHECK|CONSTRAINT|FOREIGN|REFERENCES|PARTITION)\b", re.IGNORECASE)
 
 
 def original_of(plan: Plan, name: TableName) -> TableName | None:
@@ -24,12 +27,14 @@ def note_copy(plan: Plan, checkpoint: Checkpoint, change: SchemaChange) -> None:
     copies, details = checkpoint.online_copies, change.details
     if details.fed_from and (copy := copies.get(str(plan.spelling(details.fed_from)))):
         copy.is_fed = True
+    for text, copy in copies.items():
+        copy.is_fed &= table_named(text).database.lower() != details.unfed_in.lower()
     for name, columns in change.tables.items():
         if not (original := original_of(plan, name)):
             continue
         if change.creates_empty:
             copies[str(original)] = OnlineCopy()
-        elif columns is None:
+        elif columns is None or CONSTRAINTS.search(change.text):
             copies.pop(str(original), None)
         elif copy := copies.get(str(original)):
             copy.changed += sorted(columns - details.added - details.redefined)

@@ -1,5 +1,6 @@
 """The jobs that follow from an edited config or a changed table. No I/O."""
 
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 
 import structlog
@@ -9,10 +10,12 @@ from binsync.engine.jobs.ladder import binding_of, data_repair, key_sweep, own_r
 from binsync.engine.plan.ownership import cached_templates, rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.model.checkpoint import CauseKind, Checkpoint, RuleState, TablePause
-from binsync.model.job_requests import Doubt, Job, Repair, Scope
+from binsync.model.job_requests import Doubt, Job, Lapse, Repair, Scope
 from binsync.model.schema import TableName, table_named
 
 log = structlog.get_logger()
+
+Invalidated = Collection[tuple[str, str]]  # A template's digest, and a table if the rule has a pattern.
 
 
 def adopt_rules(jobs: JobQueue, plan: Plan, has_letters: bool) -> None:
@@ -32,6 +35,7 @@ def adopt_rules(jobs: JobQueue, plan: Plan, has_letters: bool) -> None:
             reshaped.add(name)
         report(name, stored, state)
         jobs.add(repairs(plan, name, stored, adopted, invalidated))
+        jobs.spare_tables(name, plan.paused_tables.get(name, ()))
     for name in checkpoint.rules.keys() - today.keys():
         removed = checkpoint.rules[name]
         removed.definition = removed.paused = ""
@@ -74,11 +78,15 @@ def unfinished(checkpoint: Checkpoint) -> set[str]:
     return {*checkpoint.due, *running, *scoped, *fanouts}
 
 
-def trusted_invalidations(checkpoint: Checkpoint, today: Collection[str]) -> set[str]:
-    """The digests of the templates whose keys have been invalidated all along, or that a job which stays will sweep."""
-    busy, rules = unfinished(checkpoint), checkpoint.rules.items()
-    trusted = (rule for name, rule in rules if rule.definition and (name not in busy or name in today))
-    return {each for rule in trusted if not rule.keeps_data for each in rule.invalidations}
+def trusted_invalidations(checkpoint: Checkpoint, today: Mapping[str, RuleState]) -> Invalidated:
+    """The templates whose keys have been invalidated all along, or that a job which stays will sweep."""
+    busy, found = unfinished(checkpoint), set[tuple[str, str]]()
+    for name, rule in checkpoint.rules.items():
+        digests = set(rule.invalidations if rule.definition and not rule.keeps_data else ())
+        if name in busy:  # A job sweeps only the templates that its rule still has.
+            digests.intersection_update(today[name].invalidations if name in today else ())
+        found.update(itertools.product(digests, rule.tables or [""]))
+    return found
 
 
 def follow_renames(checkpoint: Checkpoint, plan: Plan, today: Mapping[str, RuleState]) -> None:
@@ -99,9 +107,7 @@ def follow_renames(checkpoint: Checkpoint, plan: Plan, today: Mapping[str, RuleS
                 break
 
 
-def repairs(
-    plan: Plan, name: str, stored: RuleState, adopted: RuleState, invalidated: Collection[str]
-) -> Iterator[Job]:
+def repairs(plan: Plan, name: str, stored: RuleState, adopted: RuleState, invalidated: Invalidated) -> Iterator[Job]:
     edited = stored.definition != adopted.definition
     if adopted.is_idle:
         yield Repair([name], CauseKind.RULE_EDITED if edited else CauseKind.RULE_PAUSED, "the rule was paused")
@@ -109,13 +115,14 @@ def repairs(
     kind, reason = (
         (CauseKind.RULE_EDITED, "the rule changed") if stored.definition else (CauseKind.FIRST_START, "first start")
     )
-    if edited and set(adopted.invalidations).isdisjoint(invalidated) and stored.data != adopted.data:
+    if edited and set(adopted.invalidations).isdisjoint(dict(invalidated)) and stored.data != adopted.data:
         yield Repair([name], kind, reason, Scope.FIRST_START)
     else:
         if edited:
             yield from edit_repairs(plan, name, Doubt(TableName("", ""), kind, reason), invalidated)
         if edited and (stored.data != adopted.data or not stored.definition):
             yield Repair([name], kind, reason, Scope.DATA)
+        yield from resumed_tables(plan, name, stored, adopted)
         if stored.tables and not adopted.paused:
             yield from table_repairs(plan, name, stored, adopted)
         elif stored.shape != adopted.shape:
@@ -124,13 +131,25 @@ def repairs(
         yield Repair([name], CauseKind.RULE_PAUSED, "the rule was paused", Scope.DATA)
 
 
-def edit_repairs(plan: Plan, name: str, doubt: Doubt, invalidated: Collection[str]) -> Iterator[Job]:
+def edit_repairs(plan: Plan, name: str, doubt: Doubt, invalidated: Invalidated) -> Iterator[Job]:
     for binding in plan.bindings[name]:
-        found = cached_templates(plan, name, [binding])
-        if keys := [
-            (out, key) for digest, out, key in found if digest not in invalidated and out.config.start != "now"
-        ]:
+        table = str(binding.table.name) if binding.is_pattern else ""
+        swept = (each for each in cached_templates(plan, name, [binding]) if each[1].config.start != "now")
+        if keys := [(output, key) for digest, output, key in swept if (digest, table) not in invalidated]:
             yield key_sweep(binding, keys, doubt)
+
+
+def resumed_tables(plan: Plan, rule: str, stored: RuleState, adopted: RuleState) -> Iterator[Job]:
+    """What they missed while they were skipped or paused. The rule as a whole may be paused, and still invalidate."""
+    for binding in plan.bindings[rule]:
+        name, text = binding.table.name, str(binding.table.name)
+        if text in adopted.paused_tables:
+            continue
+        pause, doubt = stored.paused_tables.get(text), Doubt(name, CauseKind.RULE_PAUSED, f"{name} fits now")
+        if text in stored.skipped or (pause and not pause.invalidates):
+            yield from own_repairs(plan, binding, doubt)
+        elif pause and binding.feeds:
+            yield Lapse(binding.feeds, name)
 
 
 def table_repairs(plan: Plan, rule: str, stored: RuleState, adopted: RuleState) -> Iterator[Job]:
@@ -138,13 +157,10 @@ def table_repairs(plan: Plan, rule: str, stored: RuleState, adopted: RuleState) 
     edited = stored.definition != adopted.definition
     for binding in plan.bindings[rule]:
         name, text = binding.table.name, str(binding.table.name)
-        pause = stored.paused_tables.get(text)
         if text in adopted.paused_tables or stored.tables.get(text) == adopted.tables[text]:
             continue
         if edited and text not in stored.tables:
             yield from own_repairs(plan, binding, Doubt(name, CauseKind.RULE_EDITED, f"the rule takes up {name}"))
-        elif text in stored.skipped or (pause and not pause.invalidates):
-            yield from own_repairs(plan, binding, Doubt(name, CauseKind.RULE_PAUSED, f"{name} fits now"))
         elif binding.documents and (
             text in stored.tables or binding.joins or adopted.tables[text] not in stored.tables.values()
         ):

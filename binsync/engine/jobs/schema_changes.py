@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from binsync.config.tables import table_pattern
 from binsync.engine.jobs.column_types import NO_CASCADES, ColumnTypes
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import climb
+from binsync.engine.jobs.ladder import climb, data_repair, repairs_for
 from binsync.engine.jobs.online_copies import note_copy, swapped
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.cascades import lowered
-from binsync.model.checkpoint import CauseKind
-from binsync.model.job_requests import Doubt, Repair, Scope
+from binsync.model.checkpoint import CauseKind, KeySweep
+from binsync.model.job_requests import Doubt, Lapse, Repair
 from binsync.model.schema import TableName, table_named
 from binsync.source.changes import UNREADABLE, Gap, SchemaChange
 
@@ -55,10 +55,12 @@ class SchemaChanges:
         """`plan` has seen the change, and `before` is the one that the lane had until then."""
         copied = swapped(plan, self.checkpoint, change)
         note_copy(plan, self.checkpoint, change)
-        if change.adds_unique_key:
+        if change.adds_unique_key and not change.creates_empty:
             self._unique_key_added(plan, [*map(plan.spelling, change.tables)])
         for logged in change.tables:
             name = plan.spelling(logged)
+            if change.details.added and not self.types.columns(name):
+                self._columns_added(plan, name, change.details.added)
             if copied and name == copied[0]:
                 climb(plan, self.jobs, self._copy_doubts(before, plan, *copied))
             else:
@@ -85,22 +87,25 @@ class SchemaChanges:
             self.checkpoint.rules[rule].skipped.pop(str(name), None)  # The next table of that name may fit.
 
     def _copy_doubts(self, before: Plan, plan: Plan, name: TableName, renamed: list[str]) -> Iterator[Doubt]:
-        """The copy has the same rows, but for any that a new unique key kept out."""
         known, reason = self.types.columns(name), f"pt-online-schema-change replaced {name}"
-        if changed := self.types.changed(plan.tables.get(name), known).union(renamed):
-            yield Doubt(name, CauseKind.DDL, reason, changed)
-        keys = [each.tables[name].unique_keys if name in each.tables else None for each in (before, plan)]
-        # A plan that was made after the swap doesn't know the old table's keys, nor its foreign keys.
-        if before is plan or keys[0] != keys[1]:
-            yield Doubt(name, CauseKind.DDL, reason, only_gone=True)
-        if not known or before.graph.below(name) or (self.types.may_have_cascaded(name) and not plan.graph.above(name)):
+        if not known or before.graph.below(name):  # Foreign keys stay with the old table for a while.
             yield from (Doubt(each, CauseKind.DDL, reason) for each in reached([before, plan], [name]))
+        elif changed := self.types.changed(plan.tables.get(name), known).union(renamed):
+            yield Doubt(name, CauseKind.DDL, reason, changed)
+            # The tool leaves out a row whose new values break a constraint.
+            yield Doubt(name, CauseKind.DDL, reason, only_gone=True)
         self.types.forget(name, None)
+
+    def _columns_added(self, plan: Plan, name: TableName, columns: frozenset[str]) -> None:
+        """To a table that no plan may have seen without them, so that its shape doesn't tell what its entries lack."""
+        jobs = repairs_for(plan, self.checkpoint, Doubt(name, CauseKind.DDL, f"DDL changed {name}", columns))
+        self.jobs.add(job for job in jobs if not isinstance(job, KeySweep | Lapse))
 
     def _unique_key_added(self, plan: Plan, names: list[TableName]) -> None:
         """A template's key may have been missing for a while, so that two rows shared an entry or a cached key."""
-        rules = [each.name for name in names for each in plan.bindings_on(name) if has_other_key(each)]
-        self.jobs.require(Repair(rules, CauseKind.SHARED_ENTRIES, "a unique key was added", Scope.DATA))
+        for name in names:
+            doubt = Doubt(name, CauseKind.SHARED_ENTRIES, "a unique key was added")
+            self.jobs.add(data_repair(plan, each, doubt) for each in plan.bindings_on(name) if has_other_key(each))
         for job in (job for job in self.checkpoint.key_sweeps if set(names).intersection(job.tables)):
             self.jobs.stop_pruning(job)
 

@@ -24,6 +24,10 @@ def details(reader: TokenReader, database: str) -> Details:
         return Details(renames=tuple(zip(names[::2], names[1::2], strict=False)))
     if reader.accept("CREATE DEFINER =", "CREATE TRIGGER"):
         return trigger(reader, database)
+    if reader.accept("DROP TRIGGER"):
+        reader.accept("IF EXISTS")
+        name = reader.table(database)
+        return Details(unfed_in=name.database if name.table.startswith(TRIGGER_PREFIX) else "")
     return Details()
 
 

@@ -58,7 +58,7 @@ def classify(
         with contextlib.suppress(Unrecognized):
             if effect.tables or TRIGGER_PREFIX in sql[:1000]:
                 found = details(TokenReader(tokenize(sql, ansi_quotes, backslash_escapes)), database)
-                return replace(effect, details=found, is_schema_change=effect.is_schema_change or bool(found.fed_from))
+                return replace(effect, details=found, is_schema_change=effect.is_schema_change or found != Details())
         return effect
     except Unrecognized:
         pass
