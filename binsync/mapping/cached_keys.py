@@ -6,6 +6,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from binsync.mapping.binding import BoundTemplate
+from binsync.mapping.expressions import Expression
 from binsync.mapping.inversion import Inverse, Opaque
 from binsync.mapping.projection import attempt
 from binsync.mapping.rendering import key_renderer
@@ -32,9 +33,11 @@ class KeyOwners:
         except Opaque:
             return []
 
-    def given_by(self, rows: Iterable[Row], positions: Mapping[str, int]) -> Callable[[str], bool]:
-        """Tells a key that one of the rows gives."""
-        render = key_renderer(self.template, None, positions)
+    def given_by(
+        self, rows: Iterable[Row], positions: Mapping[str, int], where: Expression | None = None
+    ) -> Callable[[str], bool]:
+        """Tells a key that one of the rows gives. One outside `where` may have taken a gone row's place unnoticed."""
+        render = key_renderer(self.template, where, positions)
         given = {key for row in rows if (key := attempt(render, row))}
         if not self.template.wild:
             return given.__contains__

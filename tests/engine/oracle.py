@@ -44,8 +44,9 @@ def cached(redis_server):
 
 
 def reconciled(agent):
-    """The rules, but for their first start."""
-    return {event["rule"] for event in agent.events("reconciling") if event["cause"] != "first start"}
+    """The rules that had any repair, but for their first start."""
+    events = [*agent.events("reconciling"), *agent.events("repaired")]
+    return {event["rule"] for event in events if event["cause"] != "first start"}
 
 
 def catch_up(db, agent):

@@ -123,7 +123,7 @@ def repairs(plan: Plan, name: str, stored: RuleState, adopted: RuleState, invali
         if edited and (stored.data != adopted.data or not stored.definition):
             yield Repair([name], kind, reason, Scope.DATA)
         yield from resumed_tables(plan, name, stored, adopted)
-        if stored.tables and not adopted.paused:
+        if stored.tables and adopted.tables and not adopted.paused:
             yield from table_repairs(plan, name, stored, adopted)
         elif stored.shape != adopted.shape:
             yield Repair([name], CauseKind.DDL, "its table's definition changed", Scope.DATA)
@@ -173,6 +173,9 @@ def table_repairs(plan: Plan, rule: str, stored: RuleState, adopted: RuleState) 
 def updated(stored: RuleState, today: RuleState) -> RuleState:
     edited = stored.definition != today.definition
     keeps_all = today.paused or not edited
+    # A rule that names one table lists none, though it had a pattern before.
+    tables = stored.tables | today.tables if today.tables and not edited else today.tables
+    skipped = today.skipped if edited else stored.skipped | today.skipped
     changes: dict[str, object] = {
         # Keys of an earlier template or table stay the rule's until a repair has removed them.
         "mirrored": sorted({*stored.mirrored, *today.mirrored}),
@@ -180,8 +183,8 @@ def updated(stored: RuleState, today: RuleState) -> RuleState:
         "kept": sorted({*(stored.kept if keeps_all else ()), *today.kept}),  # A shard that was removed may come back.
         "may_fail": stored.may_fail and (not edited or stored.data == today.data),
         "is_untried": stored.is_untried or (edited and bool(stored.shape) and stored.data != today.data),
-        "tables": stored.tables if today.paused else (stored.tables if keeps_all else {}) | today.tables,
-        "skipped": {name: why for name, why in (stored.skipped | today.skipped).items() if name not in today.tables},
+        "tables": stored.tables if today.paused else tables,
+        "skipped": {name: why for name, why in skipped.items() if name not in today.tables},
         "paused_tables": {
             name: TablePause(
                 reason=now.reason, invalidates=now.invalidates and stored.paused_tables.get(name, now).invalidates

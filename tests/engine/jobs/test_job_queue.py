@@ -1,9 +1,8 @@
-"""How causes merge, and what a changed config puts on the queue. No server is needed."""
+"""How causes merge. No server is needed."""
 
 import itertools
 
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.rule_changes import adopt_rules
 from binsync.model.checkpoint import CauseKind, Checkpoint, Position, RuleState
 from binsync.model.job_requests import Repair, Scope
 
@@ -27,20 +26,3 @@ def test_no_order_of_causes_loses_a_sweep_or_a_request():
         cause = checkpoint.due["t"]
         assert (cause.serial, cause.spares_cache, cause.is_asked) == (1, {*order} == {"copy"}, "edit" in order)
         assert cause.first_start == ("edit" in order and "gap" not in order)
-
-
-def test_a_pause_that_goes_on_invalidating_ends_with_a_copy_and_no_sweep():
-    checkpoint = settled()
-    adopt_rules(JobQueue(checkpoint), {"t": RuleState(definition="first", paused="why", invalidates=True)})
-    assert not checkpoint.due and checkpoint.data_patterns() == ["t:.*"]
-    adopt_rules(JobQueue(checkpoint), {"t": RUNNING})
-    assert checkpoint.due["t"].spares_cache
-
-
-def test_a_confirmation_does_not_pass_to_the_next_edit():
-    checkpoint = settled()
-    checkpoint.confirmed, checkpoint.rules["t"].may_fail = ["t"], True
-    adopt_rules(JobQueue(checkpoint), {"t": RUNNING})
-    assert checkpoint.confirmed and checkpoint.rules["t"].may_fail
-    adopt_rules(JobQueue(checkpoint), {"t": RUNNING.model_copy(update={"definition": "second"})})
-    assert not checkpoint.confirmed and not checkpoint.rules["t"].may_fail

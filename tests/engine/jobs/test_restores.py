@@ -35,8 +35,10 @@ def test_a_restore_while_the_agent_is_stopped_is_copied_by_its_next_run(db, agen
     db.sql("CREATE TABLE other (id INT)")
     agent.once()
     assert keys(redis_server) == {"t:1": {"id": 1, "v": "restored"}}
+    repairs = agent.events("repaired")
     agent.once()
-    assert len(agent.events("reconciling")) == 2
+    assert agent.events("repaired") == repairs
+    assert len(agent.events("reconciling")) == 1
 
 
 def test_rows_that_are_loaded_long_after_the_table_was_made_arrive_too(db, agent, redis_server):
@@ -48,14 +50,14 @@ def test_rows_that_are_loaded_long_after_the_table_was_made_arrive_too(db, agent
             db.sql(f"{UNLOGGED} INSERT INTO t VALUES ({id}, 'restored')")
             eventually(lambda: keys(redis_server) == truth(db, "t:"))
         agent.wait()
-        copies = len(agent.events("reconciling"))
+        repairs = agent.events("repaired")
         db.sql("UPDATE t SET v = 'logged'")
         eventually(
             lambda: '"restored":{}' in redis_server.client.hget("binsync:shop:cache:state", "checkpoint").decode()
         )
         agent.wait()
     assert_keys_are_right(db, redis_server)
-    assert len(agent.events("reconciling")) == copies
+    assert agent.events("repaired") == repairs
 
 
 @live_and_stopped

@@ -38,10 +38,10 @@ def test_a_restart_reads_no_row_and_deletes_only_the_keys_of_changed_rows(world)
     world.assert_right()
 
 
-def test_an_edit_copies_only_the_edited_rule(world):
+def test_a_new_field_copies_only_the_edited_rule_and_deletes_no_key(world):
     world.rules["item"]["fields"].append("brand_id")
     cost = world.run()
-    assert (cost.invalidated, cost.repairs) == (ITEMS, {"item": (CauseKind.RULE_EDITED, Scope.FIRST_START)})
+    assert (cost.invalidated, cost.repairs) == (set(), {"item": (CauseKind.RULE_EDITED, Scope.DATA)})
     assert cost.rows_read == 2 * 6  # Once to see what the edit would delete, and once for the copy.
     world.assert_right()
 
@@ -60,11 +60,12 @@ def test_a_gap_in_one_table_repairs_only_its_rule(world):
     world.assert_right()
 
 
-@pytest.mark.parametrize("tables", [(), ("brand",)], ids=["any table", "the parent of a cascade"])
-def test_a_gap_repairs_every_rule_that_it_may_have_reached(world, tables):
+@pytest.mark.parametrize(("tables", "rows"), [((), 4), (("brand",), 5)], ids=["any table", "the parent of a cascade"])
+def test_a_gap_repairs_every_rule_that_it_may_have_reached(world, tables, rows):
+    """This sink deletes cached keys only in a copy, before which a comparison may have read a row."""
     with world.db.gap(*tables):
         world.db.delete("brand", 1)
-    assert world.run() == Cost(4, BRANDS | ITEMS, both(CauseKind.GAP))
+    assert world.run() == Cost(rows, BRANDS | ITEMS, both(CauseKind.GAP))
     world.assert_right()
 
 

@@ -70,9 +70,8 @@ def test_a_write_that_can_reach_another_table_still_counts(sql):
 
 
 def test_names_are_read_as_the_server_reads_them():
-    assert classify("DELETE FROM RDS_Monitor", "mysql") == Effect(
-        written=frozenset([TableName("mysql", "RDS_Monitor")])
-    )
+    monitor = frozenset([TableName("mysql", "RDS_Monitor")])
+    assert classify("DELETE FROM RDS_Monitor", "mysql") == Effect(written=monitor, targets=monitor)
     assert not classify("DELETE FROM MYSQL.RDS_MONITOR", "", ignores_case=True).is_write
     assert classify("DELETE FROM rds_x USING shop.t AS rds_x", "mysql").is_write
 

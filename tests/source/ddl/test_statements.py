@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from binsync.model.schema import TableName
+from binsync.source.changes import Details
 from binsync.source.ddl.statements import Effect, classify
 
 NOTHING, WRITE = Effect(), Effect(is_write=True)
@@ -14,6 +15,15 @@ def changes(**tables):
     """Each table of `shop` with its changed columns as words, or None."""
     columns = {name: None if words is None else frozenset(words.split()) for name, words in tables.items()}
     return Effect(is_schema_change=True, tables={TableName("shop", name): columns[name] for name in columns})
+
+
+def outline(sql):
+    """Without what only lets a lane repair less."""
+    return replace(classify(sql, "shop"), targets=frozenset(), details=Details())
+
+
+def shop(*names):
+    return tuple(TableName("shop", name) for name in names)
 
 
 HARMLESS = [
@@ -27,7 +37,7 @@ HARMLESS = [
     "ALTER DATABASE shop CHARACTER SET latin1",
     "CREATE OR REPLACE ALGORITHM=UNDEFINED DEFINER=`root`@`%` SQL SECURITY DEFINER VIEW `v` AS SELECT * FROM t",
     "CREATE DEFINER=`root`@`%` PROCEDURE `p`()\nBEGIN TRUNCATE t; DROP TABLE t; END",
-    "DROP TRIGGER IF EXISTS `shop`.`pt_osc_shop_t_del`",
+    "DROP TRIGGER IF EXISTS `shop`.`audit`",
     "CREATE TEMPORARY TABLE t (id INT)",
     "DROP /*!40005 TEMPORARY */ TABLE IF EXISTS `t`",
     "ANALYZE TABLE `shop`.`t` /* pt-online-schema-change */",
@@ -111,7 +121,27 @@ STATEMENTS = {
 
 @pytest.mark.parametrize("sql", STATEMENTS)
 def test_a_statement_has_its_effect(sql):
-    assert classify(sql, "shop") == STATEMENTS[sql]
+    assert outline(sql) == STATEMENTS[sql]
+
+
+DETAILS = {
+    "ALTER TABLE t ADD a INT, ADD (B INT, KEY (b)), MODIFY c TEXT": Details({"a", "b"}, {"c"}),
+    "ALTER TABLE t CHANGE a A BIGINT, CHANGE b c INT": Details(redefined={"a"}),
+    "ALTER TABLE t DROP a, ADD a INT, RENAME COLUMN b TO c, ADD b INT": Details(),
+    "ALTER TABLE t DROP FOREIGN KEY f": Details(drops_constraint=True),
+    "ALTER TABLE t DROP CONSTRAINT f": Details(drops_constraint=True),
+    "ALTER TABLE t DROP PARTITION a, b": Details(only_removes_rows=True),
+    "ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u": Details(),
+    "RENAME TABLE t TO u, v TO t": Details(renames=(shop("t", "u"), shop("v", "t"))),
+    "CREATE DEFINER=a@b TRIGGER pt_osc_t_ins AFTER INSERT ON t FOR EACH ROW DO 1": Details(fed_from=shop("t")[0]),
+    "CREATE DEFINER=a@b TRIGGER audit_ins AFTER INSERT ON t FOR EACH ROW DO 1": Details(),
+    "DROP TRIGGER IF EXISTS `shop`.`pt_osc_shop_t_del`": Details(unfed_in="shop"),
+}
+
+
+@pytest.mark.parametrize("sql", DETAILS)
+def test_ddl_has_its_details(sql):
+    assert classify(sql, "shop").details == DETAILS[sql]
 
 
 def test_quotes_end_where_the_sql_mode_ends_them():
@@ -122,7 +152,8 @@ def test_quotes_end_where_the_sql_mode_ends_them():
 
 
 def test_a_write_is_not_read_past_its_start():
-    assert classify("INSERT INTO t VALUES " + "(1)," * 4_000_000 + "('unclosed", "shop") == WRITE
+    effect = classify("INSERT INTO t VALUES " + "(1)," * 4_000_000 + "('unclosed", "shop")
+    assert effect == replace(WRITE, targets={*shop("t")})
 
 
 def test_damaged_text_is_classified_without_an_exception():
@@ -192,7 +223,7 @@ def test_the_effect_of_what_the_server_logs_covers_every_changed_value(db):
         db.sql(f"DROP DATABASE {db.name}; CREATE DATABASE {db.name}; USE {db.name}; {SETUP}")
         before = contents(db)
         logged = logged_statements(db, script)
-        assert logged and [classify(sql, "shop") for sql in logged] == [expected] * len(logged), logged
+        assert logged and list(map(outline, logged)) == [expected] * len(logged), logged
         after = contents(db)
         for table in before.keys() | after.keys():
             old, new = before.get(table, {}), after.get(table, {})
