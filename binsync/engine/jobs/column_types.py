@@ -9,14 +9,16 @@ import base64
 import functools
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 
 import orjson
 
 from binsync.mapping.foreign_keys.cascades import acts
 from binsync.model.checkpoint import Checkpoint
 from binsync.model.column_type import ColumnType, keeps_values
-from binsync.model.schema import Table, TableName
+from binsync.model.schema import Kind, Table, TableName
 
+SIZED = (Kind.INTEGER, Kind.DECIMAL, Kind.BIT)
 NO_CASCADES = ""  # No column has this name. A table has it if none of its foreign keys has an action.
 
 
@@ -48,6 +50,16 @@ class ColumnTypes:
         types = {column.name.lower(): ColumnType.of(column) for column in (today.columns if today else ())}
         same = (name for name in types if known.get(name) and keeps_values(ColumnType._make(known[name]), types[name]))
         return frozenset(columns).difference(same)
+
+    def narrower(self, today: Table) -> Table:
+        """The table with the sizes that its numbers had."""
+        known = self.tables.get(today.name, {})
+        types = (ColumnType._make(known.get(each.name.lower()) or ColumnType.of(each)) for each in today.columns)
+        columns = (
+            replace(now, size=was.size) if now.kind in SIZED and keeps_values(was, ColumnType.of(now)) else now
+            for was, now in zip(types, today.columns, strict=True)
+        )
+        return replace(today, columns=tuple(columns))
 
     def columns(self, name: TableName) -> set[str]:
         return self.tables.get(name, {}).keys() - {NO_CASCADES}

@@ -12,7 +12,7 @@ from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.model.checkpoint import CauseKind, KeySweep
 from binsync.model.job_requests import Doubt, Lapse, Repair
-from binsync.model.schema import TableName, table_named
+from binsync.model.schema import Kind, Table, TableName, table_named
 from binsync.source.changes import UNREADABLE, Gap, SchemaChange
 
 
@@ -59,9 +59,12 @@ class SchemaChanges:
             self._unique_key_added(plan, [*map(plan.spelling, change.tables)])
         for logged in change.tables:
             name = plan.spelling(logged)
-            if change.details.added and not self.types.columns(name):
-                self._columns_added(plan, name, change.details.added)
-            if copied and name == copied[0]:
+            is_copy = copied and name == copied[0]
+            if not self.types.columns(name):  # No plan may have seen it without them, so its shape doesn't tell.
+                self._repair_entries(plan, name, change.details.added)
+            elif plan.targets and name in plan.tables and (is_copy or change.details.redefined):
+                self._repair_entries(plan, name, outgrown(plan, self.types.narrower(plan.tables[name])))
+            if copied and is_copy:
                 climb(plan, self.jobs, self._copy_doubts(before, plan, *copied))
             else:
                 climb(plan, self.jobs, self._table_doubts(before, plan, change, logged))
@@ -96,9 +99,10 @@ class SchemaChanges:
             yield Doubt(name, CauseKind.DDL, reason, only_gone=True)
         self.types.forget(name, None)
 
-    def _columns_added(self, plan: Plan, name: TableName, columns: frozenset[str]) -> None:
-        """To a table that no plan may have seen without them, so that its shape doesn't tell what its entries lack."""
-        jobs = repairs_for(plan, self.checkpoint, Doubt(name, CauseKind.DDL, f"DDL changed {name}", columns))
+    def _repair_entries(self, plan: Plan, name: TableName, columns: frozenset[str]) -> None:
+        """Those that hold these columns. No value has changed, so cached keys and streams are right."""
+        doubt = Doubt(name, CauseKind.DDL, f"DDL changed {name}", columns)
+        jobs = repairs_for(plan, self.checkpoint, doubt) if columns else ()
         self.jobs.add(job for job in jobs if not isinstance(job, KeySweep | Lapse))
 
     def _unique_key_added(self, plan: Plan, names: list[TableName]) -> None:
@@ -140,6 +144,18 @@ def reached(plans: Iterable[Plan], names: Iterable[TableName]) -> list[TableName
     names = list(names)
     tables = ((plan, each) for plan in plans for name in names for each in plan.graph.descendants(plan.spelling(name)))
     return list(dict.fromkeys(name for plan, name in tables if plan.rules_using(name)))
+
+
+def outgrown(plan: Plan, narrower: Table) -> frozenset[str]:
+    """The wider numbers, if an index may need other fields for them. A rule's shape doesn't always show that."""
+    name, define = narrower.name, plan.kind.definition
+    wider = [now for was, now in zip(narrower.columns, plan.tables[name].columns, strict=True) if was != now]
+    is_included = any(watch.edges for watch in plan.watches_on(name))
+    may_differ = is_included and any(each.kind is not Kind.INTEGER or each.unsigned for each in wider)
+    for binding in plan.bindings_on(name) if wider else ():
+        for target in (output.target for output in binding.documents if output.target):
+            may_differ |= define(target, [binding]) != define(target, [plan.bind(binding.name, narrower)])
+    return lowered(each.name for each in wider if may_differ)
 
 
 def has_other_key(binding: Binding) -> bool:

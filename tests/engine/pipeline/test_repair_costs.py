@@ -8,7 +8,7 @@ import pytest
 
 from binsync.errors import BinsyncError
 from tests.agent import documents, keys, rows_read
-from tests.engine.oracle import cache, cached, following, live_and_stopped, mirrored, reconciled, selected
+from tests.engine.oracle import cache, cached, following, index, live_and_stopped, mirrored, reconciled, selected
 
 IDS = 1, 2, 3
 ENTRIES, PAGES = {"sink": "cache", "string": "{_table}:{id}"}, {"sink": "cache", "invalidate": "page:{_table}:{id}"}
@@ -90,7 +90,7 @@ def test_a_statement_costs_nothing_unless_it_may_have_written_a_followed_table(
 @needs_toolkit
 @live_and_stopped
 def test_percona_tools_cost_nothing_unless_they_change_values(db, agent, redis_server, live):
-    tables = "indexed", "narrowed", "swapped"
+    tables = "indexed", "retyped", "swapped"
     create(db, *tables)
     with following(agent.configure({name: rule(name) for name in tables}), live) as settle:
         cache(redis_server, *pages(*tables))
@@ -98,7 +98,7 @@ def test_percona_tools_cost_nothing_unless_they_change_values(db, agent, redis_s
         assert db.sql("SELECT 1 FROM percona.checksums WHERE db = %s", [db.name])
         percona(db, "pt-online-schema-change", "--execute", "--alter", "ADD INDEX (name)", table="indexed")
         assert (tables_read(db, settle), reconciled(agent), cached(redis_server)) == (set(), set(), pages(*tables))
-        percona(db, "pt-online-schema-change", "--execute", "--alter", "MODIFY size TINYINT", table="narrowed")
+        percona(db, "pt-online-schema-change", "--execute", "--alter", "MODIFY size VARCHAR(9)", table="retyped")
         # The tool takes its triggers away, so this copy misses the update.
         unswapped = "--no-swap-tables", "--no-drop-new-table"
         percona(db, "pt-online-schema-change", "--execute", *unswapped, "--alter", "ADD KEY (name)", table="swapped")
@@ -139,6 +139,19 @@ def test_ddl_costs_nothing_unless_it_may_have_changed_a_value(db, agent, redis_s
         assert tables_read(db, settle).isdisjoint(HARMLESS)
     assert (held(redis_server), cached(redis_server)) == (entries(db, *changes), pages(*HARMLESS))
     assert reconciled(agent) == {*HARMFUL}
+
+
+def test_a_wider_number_costs_an_index_only_if_its_field_cannot_take_it(db, agent, opensearch):
+    for name in "calm", "part":
+        db.sql(f"CREATE TABLE {name} (id INT PRIMARY KEY, n DECIMAL(8, 0)); INSERT INTO {name} VALUES (1, 1)")
+    create(db, "t")
+    include = {"part": {"one": "part", "join": {"id": "id"}, "fields": ["n"]}}
+    agent.configure({"calm": index("calm"), "t": index("t", include=include)}).once()
+    db.sql(f"""
+        ALTER TABLE calm MODIFY n DECIMAL(12, 0), MODIFY id BIGINT;
+        ALTER TABLE part MODIFY n DECIMAL(30, 0); UPDATE part SET n = {10**29}""")
+    assert "calm" not in tables_read(db, agent.once)
+    assert documents(opensearch, "t")["1"]["part"] == {"n": 10**29}
 
 
 @live_and_stopped
@@ -193,7 +206,7 @@ def test_a_stray_table_is_skipped_and_one_that_stops_fitting_is_paused_alone(db,
             ALTER TABLE t_stray ADD (name VARCHAR(9), size INT, state ENUM('a', 'b'));
             ALTER TABLE t_broken RENAME COLUMN size TO area; DELETE FROM t_broken WHERE id = 1""")
         if live:
-            with pytest.raises(BinsyncError, match="paused for .*t_broken"):
+            with pytest.raises(BinsyncError, match=r"paused for .*t_broken"):
                 agent.wait()
         else:
             agent.once(status=1)
@@ -210,22 +223,24 @@ def test_a_stray_table_is_skipped_and_one_that_stops_fitting_is_paused_alone(db,
 
 def test_an_edit_costs_only_the_output_that_it_changed(db, agent, redis_server, opensearch):
     def cost(**rules):
-        cache(redis_server, *pages("t"), "second:1")
-        return tables_read(db, agent.configure(rules).once), (pages("t") | {"second:1"}) - cached(redis_server)
+        """The lanes that copied, and the keys deleted. A safeguard also reads a sample of an edited rule's rows."""
+        cache(redis_server, *filled)
+        agent.log_file.write_text("")
+        agent.configure(rules).once()
+        return {each["lane"] for each in agent.events("copying")}, filled - cached(redis_server)
 
     create(db, "t")
     search, second = {"sink": "search", "index": "t"}, {"sink": "cache", "invalidate": "second:{id}"}
-    agent.configure({"a": rule("t", search, PAGES, fields=["id"]), "b": rule("t", ENTRIES)}).once()
-    b = rule("t", ENTRIES)
-    assert cost(a=rule("t", search, PAGES), b=b) == ({"t"}, set())
+    filled, b = pages("t") | {"second:1"}, rule("t", ENTRIES)
+    agent.configure({"a": rule("t", search, PAGES, fields=["id"]), "b": b}).once()
+    assert cost(a=rule("t", search, PAGES), b=b) == ({"search"}, set())
     assert documents(opensearch, "t") == selected(db, "SELECT * FROM t")
-    a = rule("t", search, PAGES, second)
-    assert cost(a=a, b=b) == (set(), {"second:1"})
-    assert cost(a=a, b=rule("t", ENTRIES, second | {"again_after": "1s"})) == (set(), set())
-    assert cost(a=a, renamed=b) == (set(), set())
-    assert cost(also_renamed=a, renamed=b)[1] == set()
-    db.sql("DELETE FROM t WHERE id = 1")
-    assert cost(also_renamed=a, renamed=b) == (set(), {"page:t:1", "second:1"})
+    assert cost(a=rule("t", search, PAGES), b=rule("t", ENTRIES, second)) == (set(), {"second:1"})
+    b = rule("t", ENTRIES, second | {"again_after": 0.1})
+    assert cost(a=rule("t", search, PAGES), b=b) == (set(), set())
+    db.sql("DELETE FROM t WHERE id = 2")
+    # A document names its rule, and a plain key doesn't.
+    assert cost(new_a=rule("t", search, PAGES), new_b=b) == ({"search"}, {"page:t:2"})
     assert held(redis_server) == mirrored(db, "t")
     assert documents(opensearch, "t") == selected(db, "SELECT * FROM t")
 
@@ -234,5 +249,6 @@ def test_an_edit_of_exclude_costs_only_the_tables_that_come_and_go(db, agent, re
     create(db, "t_stays", "t_comes", "t_goes")
     agent.configure({"t": rule("t_*", exclude=["t_comes"])}).once()
     cache(redis_server, *pages("t_stays", "t_comes", "t_goes"))
-    assert "t_stays" not in tables_read(db, agent.configure({"t": rule("t_*", exclude=["t_goes"])}).once)
+    agent.configure({"t": rule("t_*", exclude=["t_goes"])}).once()
     assert (held(redis_server), cached(redis_server)) == (entries(db, "t_stays", "t_comes"), pages("t_stays", "t_goes"))
+    assert [each["cause"] for each in agent.events("reconciling")] == ["first start"]
