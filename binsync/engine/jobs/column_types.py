@@ -9,14 +9,16 @@ import base64
 import functools
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 
 import orjson
 
 from binsync.mapping.foreign_keys.cascades import acts
 from binsync.model.checkpoint import Checkpoint
 from binsync.model.column_type import ColumnType, keeps_values
-from binsync.model.schema import Table, TableName
+from binsync.model.schema import Kind, Table, TableName
 
+SIZED = (Kind.INTEGER, Kind.DECIMAL, Kind.BIT)
 NO_CASCADES = ""  # No column has this name. A table has it if none of its foreign keys has an action.
 
 
@@ -44,10 +46,9 @@ class ColumnTypes:
         self.save()
 
     def forget(self, name: TableName, columns: Iterable[str] | None) -> None:
-        """With None, all. Call `save` before the checkpoint is written."""
+        """A column stays listed, without a type. With None, not even the columns are known any more. Call `save` later."""
         if known := self.tables.get(name):
-            for column in list(known if columns is None else columns):
-                known.pop(column, None)
+            self.tables[name] = {} if columns is None else known | {column: [] for column in columns}
             self.noted.pop(name, None)
             self.is_unsaved = True
 
@@ -55,16 +56,24 @@ class ColumnTypes:
         """Those of the redefined columns whose values may differ now."""
         known = self.tables.get(today.name, {}) if today else {}
         types = {column.name.lower(): ColumnType.of(column) for column in (today.columns if today else ())}
-        same = (
-            name for name in known.keys() & types.keys() if keeps_values(ColumnType._make(known[name]), types[name])
-        )
+        same = (name for name in types if known.get(name) and keeps_values(ColumnType._make(known[name]), types[name]))
         return frozenset(columns).difference(same)
+
+    def narrower(self, today: Table) -> Table:
+        """The table with the sizes that its numbers had."""
+        known = self.tables.get(today.name, {})
+        types = (ColumnType._make(known.get(each.name.lower()) or ColumnType.of(each)) for each in today.columns)
+        columns = (
+            replace(now, size=was.size) if now.kind in SIZED and keeps_values(was, ColumnType.of(now)) else now
+            for was, now in zip(types, today.columns, strict=True)
+        )
+        return replace(today, columns=tuple(columns))
 
     def columns(self, name: TableName) -> set[str]:
         return self.tables.get(name, {}).keys() - {NO_CASCADES}
 
     def may_have_cascaded(self, name: TableName) -> bool:
-        return NO_CASCADES not in self.tables.get(name, ())
+        return not self.tables.get(name, {}).get(NO_CASCADES)
 
     def save(self) -> None:
         if not self.is_unsaved:
@@ -76,4 +85,4 @@ class ColumnTypes:
 
 def described(table: Table) -> dict[str, list[object]]:
     columns: dict[str, list[object]] = {column.name.lower(): list(ColumnType.of(column)) for column in table.columns}
-    return columns if any(map(acts, table.foreign_keys)) else columns | {NO_CASCADES: []}
+    return columns if any(map(acts, table.foreign_keys)) else columns | {NO_CASCADES: [True]}
