@@ -42,7 +42,7 @@ def survey(session: Session, database: str) -> Survey:
     columns = by_table(
         "columns",
         "privileges, column_name, data_type, column_type, is_nullable, character_octet_length, numeric_precision, "
-        "COALESCE(datetime_precision, numeric_scale), collation_name, generation_expression <> '', NULL",
+        "COALESCE(datetime_precision, numeric_scale), collation_name, generation_expression <> '', NULL, extra",
         "ORDER BY ordinal_position",
     )
     uniques = by_table("statistics", "index_name, column_name", "AND non_unique = 0 ORDER BY seq_in_index")

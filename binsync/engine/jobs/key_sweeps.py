@@ -13,6 +13,7 @@ from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.ownership import owned_keys
 from binsync.errors import MALFORMED
+from binsync.mapping.binding import Binding
 from binsync.mapping.cached_keys import KeyOwners
 from binsync.model.checkpoint import CauseKind, KeySweep
 from binsync.model.job_requests import Repair
@@ -80,16 +81,18 @@ class KeySweeper:
             templates = (key for output in binding.invalidations for key in output.keys if not key.is_respelled)
             for owners in (KeyOwners(key, binding.table) for key in templates if key.pattern in job.pruned):
                 if fitting := set(filter(owners.fits, names)):
-                    given = self._given(job, binding.table, owners, fitting) if owners.columns else set()
+                    given = self._given(job, binding, owners, fitting) if owners.columns else set()
                     kept, lost = kept | given, lost | (fitting - given)
         return kept - lost
 
-    def _given(self, job: KeySweep, table: Table, owners: KeyOwners, names: set[str]) -> set[str]:
+    def _given(self, job: KeySweep, binding: Binding, owners: KeyOwners, names: set[str]) -> set[str]:
+        table, where = binding.table, binding.where
         suspects = {
             column.name: {value for name, value in job.suspects if name == column.name.lower()}
             for column in table.columns
         }
-        columns = list(dict.fromkeys([*owners.template.columns, *(name for name in suspects if suspects[name])]))
+        needed = [*owners.template.columns, *(where.columns if where else ())]
+        columns = list(dict.fromkeys([*needed, *(name for name in suspects if suspects[name])]))
         watched = [(at, suspects[name]) for at, name in enumerate(columns) if suspects[name]]
         candidates = {name: keys for name in names if (keys := owners.candidates(name))}
         rows = self._rows(
@@ -100,7 +103,8 @@ class KeySweeper:
             for row in rows
             if not any((None if row[at] is None else key_text(row[at])) in values for at, values in watched)
         )
-        return set(filter(owners.given_by(unchanged, {name: at for at, name in enumerate(columns)}), candidates))
+        positions = {name: at for at, name in enumerate(columns)}
+        return set(filter(owners.given_by(unchanged, positions, where), candidates))
 
     def _rows(self, job: KeySweep, table: Table, columns: list[str], by: Key, keys: list[Key]) -> Iterator[Row]:
         after = None

@@ -169,6 +169,15 @@ def test_a_dropped_partition_deletes_only_what_its_rows_gave(db, agent, redis_se
     assert [opensearch.client.get(index="t", id=id)["_seq_no"] for id in (2, 3)] == versions
 
 
+def test_a_row_outside_where_does_not_keep_the_key_of_a_dropped_one(db, agent, redis_server):
+    create(db, "t", options="PARTITION BY LIST (id) (PARTITION low VALUES IN (1), PARTITION high VALUES IN (2, 3))")
+    agent.configure({"t": rule("t", PAGES, where="name <> 'draft'")}).once()
+    cache(redis_server, *pages("t"))
+    db.sql("ALTER TABLE t TRUNCATE PARTITION low; INSERT INTO t (id, name) VALUES (1, 'draft')")
+    agent.once()
+    assert cached(redis_server) == {"page:t:2", "page:t:3"}
+
+
 @live_and_stopped
 def test_a_tenant_that_is_made_altered_or_dropped_costs_the_others_nothing(db, agent, redis_server, databases, live):
     calm, altered, dropped, made, left_out = databases("calm", "altered", "dropped", "made", "left_out")
