@@ -46,7 +46,7 @@ class ColumnTypes:
         self.save()
 
     def forget(self, name: TableName, columns: Iterable[str] | None) -> None:
-        """A column stays listed, without a type. With None, not even the columns are known any more. Call `save` later."""
+        """A column stays listed, without a type; with None, not even that. Call `save` before the next batch."""
         if known := self.tables.get(name):
             self.tables[name] = {} if columns is None else known | {column: [] for column in columns}
             self.noted.pop(name, None)
