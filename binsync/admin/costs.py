@@ -9,6 +9,7 @@ from binsync.engine.jobs.ladder import binding_of, repairs_for
 from binsync.engine.jobs.schema_changes import gap_doubts
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding, BoundTemplate
+from binsync.mapping.cached_keys import KeyOwners
 from binsync.model.checkpoint import CauseKind, Checkpoint, KeySweep, Position
 from binsync.model.job_requests import Doubt, Job, Repair
 from binsync.model.schema import TableName
@@ -52,9 +53,14 @@ def costs_of(plan: Plan, jobs: Iterable[Job], table: TableName) -> Iterator[Cost
             yield from (copy_cost(plan, rule) for rule in job.rules if rule in plan.rules and rule in plan.bindings)
         elif isinstance(job, KeySweep):
             binding = binding_of(plan, job.rule, TableName(*job.tables[0]))
-            is_included = bool(binding.joins) and binding.table.name != table
-            fix = "keep the lane current, or give that table its own rule" if is_included else "put a unique key in it"
-            yield from ((job.rule, wipe(job, key), fix) for key in templates(binding) if key.pattern in job.wiped)
+            for key in (key for key in templates(binding) if key.pattern in job.wiped):
+                is_included = binding.joins and (binding.table.name != table or KeyOwners(key, binding.table).columns)
+                fix = (
+                    "keep the lane current, or give that table its own rule"
+                    if is_included
+                    else "put a unique key in it"
+                )
+                yield job.rule, wipe(job, key), fix
 
 
 def costs_to_others(plan: Plan, jobs: Iterable[Job], rule: str) -> Iterator[Cost]:

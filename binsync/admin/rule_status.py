@@ -81,7 +81,7 @@ def rule_statuses(
         elif name in repaired:
             cause = f"a repair ({repaired[name]})"
         else:
-            cause = "the rebuild of many documents that share a changed row" if name in rebuilt else ""
+            cause = "the rebuild of documents that hold a changed row" if name in rebuilt else ""
         own_state = "reconciling" if cause and state == "following" else state
         cause = cause or ("a fix for its dead letters, and then `binsync dlq retry`" if dead else "")
         paused = {table: each.reason for table, each in stored.paused_tables.items()}

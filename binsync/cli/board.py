@@ -131,7 +131,8 @@ def repair_words(repair: RepairStatus) -> str:
         return what
     is_all = repair.rung == "wipe" and repair.state == "done" and repair.deleted > 1
     deleted = f"all {repair.deleted:,} cached keys" if is_all else counted(repair.deleted, "key")
-    return f"{what}; read {counted(repair.rows, 'row')}, deleted {deleted}"
+    written = f"wrote {repair.written:,}, " if repair.written else ""
+    return f"{what}; read {counted(repair.rows, 'row')}, {written}deleted {deleted}"
 
 
 def one_line(text: str) -> str:

@@ -67,7 +67,8 @@ class RuleState(BaseModel):
     """Kept after a rule is removed, so that its data is known as ours if it comes back."""
 
     definition: str = ""  # A digest of the rule as configured; empty once it is removed.
-    shape: str = ""  # A digest of what it takes from today's tables.
+    shape: str = ""  # A digest of what it takes from today's tables,
+    layout: str = ""  # and one of only what decides its entries. Early checkpoints lack it.
     mirrored: list[str] = []  # Regular expressions for the keys that may hold its documents,
     cached: list[str] = []  # and for those that it invalidates.
     kept: list[str] = []  # Likewise for its counters and streams, which nothing deletes.
@@ -86,6 +87,9 @@ class RuleState(BaseModel):
     tables: dict[str, str] = {}  # The `shape` of each that has fitted.
     paused_tables: dict[str, TablePause] = {}
     skipped: dict[str, str] = {}  # Why each of the others has never fitted.
+
+    def is_laid_out_as(self, today: "RuleState") -> bool:
+        return self.layout == today.layout if self.layout else self.shape == today.shape
 
     @property
     def keeps_data(self) -> bool:

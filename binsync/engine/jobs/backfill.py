@@ -123,15 +123,17 @@ class Reconciler:
             change_feeds.retry_refused(self.active.plan, job.causes, self.outbox)
             self.outbox.sink.state.forget_letters(job.causes, before=job.epoch)
             job.phase = "sweep"
-        rules = self.checkpoint.rules
         swept = job.model_copy(
-            update={"causes": {rule: it for rule, it in job.causes.items() if not rules[rule].paused_tables}}
+            update={"causes": {rule: it for rule, it in job.causes.items() if self._may_sweep(rule)}}
         )
         if not self.sweeps or self.jobs.note_step(job, self.sweeps.sweep(swept, self.active.owned, self.checkpoint)):
             self._finish(job)
 
+    def _may_sweep(self, rule: str) -> bool:
+        """A paused table's keys are told by their pattern. The sweep of a target would take its documents too."""
+        return not (self.checkpoint.rules[rule].paused_tables and self.active.owned[rule].targets)
+
     def _sweep_by_table(self, rule: str, cause: Cause) -> None:
-        """A sink's own sweep would take the entries of the rule's paused tables too."""
         plan, indices = self.active.plan, self.checkpoint.indices
         is_building = any(indices[name].building for name in self.active.owned[rule].targets if name in indices)
         # A comparison that can't run becomes a copy, which would end here again.
@@ -153,7 +155,7 @@ class Reconciler:
                 checkpoint.rules[rule] = today[rule].model_copy(update=lasting)
                 checkpoint.confirmed[:] = [other for other in checkpoint.confirmed if other != rule]
             self.rests.begin(rule, now - self.started_at)
-            if today[rule].paused_tables:
+            if not self._may_sweep(rule):
                 self._sweep_by_table(rule, job.causes[rule])
         costs = repairs.finish(repairs.of_reconcile(job, checkpoint), checkpoint, self.counters)
         self.active.note_rules()

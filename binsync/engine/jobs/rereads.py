@@ -29,7 +29,7 @@ class Rereader:
         self.active, self.jobs, self.outbox, self.window = active, jobs, outbox, window
         self.after: Key | None = None  # Within the first job,
         self.read_as: Table | None = None  # in the key of this definition.
-        self.read = self.deleted = 0  # By it, if `verify` asked for it.
+        self.read = self.written = self.deleted = 0  # By it, if `verify` asked for it.
 
     def step(self, job: Reread) -> None:
         table, plan, reader = TableName(*job.table), self.active.plan, self.active.reader
@@ -58,6 +58,7 @@ class Rereader:
         else:
             projection.restate(chunk.rows, batch)
         if job.drifted:
+            self.written += sum(bool(body) for writes in batch.writes.values() for body in writes.values())
             self._invalidate(job, projection, chunk.rows)
         self.window.hold(batch, functools.partial(self._go_on, job, chunk.next))
 
@@ -100,5 +101,6 @@ class Rereader:
         checkpoint, table = self.jobs.checkpoint, ".".join(job.table)
         repair = RepairRecord(rung="rows", kind=CauseKind.DRIFT, cause=drift.REASON, rule=job.drifted, table=table)
         repair.gtid, repair.rows, repair.deleted = repairs.shortened(checkpoint.position.gtids), self.read, self.deleted
-        self.read = self.deleted = 0
+        repair.written = self.written
+        self.read = self.written = self.deleted = 0
         log.info("repaired", **repairs.finish(repair, checkpoint, self.outbox.counters))

@@ -33,7 +33,8 @@ def note_ddl(plan: Plan, checkpoint: Checkpoint, change: SchemaChange) -> None:
     """Logged DDL may give its tables a new time of making. A rename gives them any time at all, and a drop none."""
     words, databases = change.mentions or change.rebuilds, lowered(change.dropped_databases)
     named = {plan.spelling(name): columns is None for name, columns in change.tables.items()}
-    for name in plan.tables if words or databases else ():
+    # A plan that was made after the drop lacks the database's tables.
+    for name in {*plan.tables, *map(table_named, checkpoint.created)} if words or databases else ():
         if name.table.lower() in words or name.database.lower() in databases:
             named[name] = not change.rebuilds
     began, ended = change.seconds
@@ -135,13 +136,14 @@ class RestoreWatch:
     def _look(self, plan: Plan) -> None:
         checkpoint, times = self.checkpoint, self._created(self.times)
         is_first = not checkpoint.created
-        for name, moment in times.items():
+        for name, moment in sorted(times.items(), key=lambda pair: not plan.rules_on(pair[0])):  # Included ones last.
             known = checkpoint.created.get(str(name))
             causes = filter(None, map(checkpoint.due.get, plan.rules_using(name))) if known is None else ()
             is_copied = is_first or any(cause.is_asked for cause in causes)  # By a rule that is new to it.
             is_copied |= known is None and any(
                 it.kind is CauseKind.RULE_EDITED and name in it.tables for it in checkpoint.scoped_repairs()
             )
+            is_copied |= known is None and self._comes_with_new_table(plan, name)
             if is_copied or known == moment or (self._is_logged(name, moment) and not self._is_missed(name, moment)):
                 checkpoint.created[str(name)] = moment
             else:
@@ -154,6 +156,11 @@ class RestoreWatch:
         if checkpoint.restored:
             names = {str(name): name for name in times}
             self._watch_loads(plan, {text: names.get(text) or table_named(text) for text in checkpoint.restored})
+
+    def _comes_with_new_table(self, plan: Plan, name: TableName) -> bool:
+        """It was made before the pattern's table that includes it, and so unwatched. That one tells of a restore."""
+        suspects = (*self.doubtful, *map(table_named, self.checkpoint.restored))
+        return not plan.rules_on(name) and all(each.database != name.database for each in suspects)
 
     def _forget(self, plan: Plan, gone: set[str]) -> None:
         """Tables that no rule has any more, or that went before this plan was made."""

@@ -68,7 +68,7 @@ def is_reshaped(stored: RuleState, adopted: RuleState) -> bool:
         return True
     if stored.tables:  # A table that comes or goes leaves the others' copies as they are.
         return not stored.tables.items() <= adopted.tables.items()
-    return stored.shape != adopted.shape
+    return not stored.is_laid_out_as(adopted)
 
 
 def unfinished(checkpoint: Checkpoint) -> set[str]:
@@ -125,7 +125,7 @@ def repairs(plan: Plan, name: str, stored: RuleState, adopted: RuleState, invali
         yield from resumed_tables(plan, name, stored, adopted)
         if stored.tables and adopted.tables and not adopted.paused:
             yield from table_repairs(plan, name, stored, adopted)
-        elif stored.shape != adopted.shape:
+        elif not stored.is_laid_out_as(adopted):
             yield Repair([name], CauseKind.DDL, "its table's definition changed", Scope.DATA)
     if stored.paused and not adopted.paused:
         yield Repair([name], CauseKind.RULE_PAUSED, "the rule was paused", Scope.DATA)
@@ -193,6 +193,6 @@ def updated(stored: RuleState, today: RuleState) -> RuleState:
         },
     }
     if today.paused:  # Its data stays as it was written.
-        changes |= stored.model_dump(include={"shape", "naming", "data"})
+        changes |= stored.model_dump(include={"shape", "layout", "naming", "data"})
         changes["spelled_by_table"] = stored.spelled_by_table and not edited
     return today.model_copy(update=changes)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from binsync.engine.plan.ownership import owned_keys
+from binsync.engine.plan.ownership import owned_keys, sweepable
 from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.expectation import Expectation
 from binsync.mapping.rendering import Stamp
@@ -27,7 +27,7 @@ class ActivePlan:
         """After the checkpoint's rules have changed. A paused rule keeps its data, so none of that is swept."""
         stored = {rule: self.checkpoint.rules[rule] for rule in self.plan.bindings}
         self.owned = {
-            rule: replace(owned_keys(self.plan, rule), mirrored=() if it.keeps_data else it.mirrored, cached=it.cached)
+            rule: replace(owned_keys(self.plan, rule), mirrored=sweepable(self.plan, rule, it), cached=it.cached)
             for rule, it in stored.items()
         }
 

@@ -8,6 +8,7 @@ from functools import partial
 from binsync.engine.plan.fingerprints import data_digest, invalidation_digest
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding, BoundTemplate, Invalidation, field_names
+from binsync.mapping.foreign_keys.cascades import CascadeGraph
 from binsync.mapping.joins.watches import Watch
 from binsync.mapping.shards import ANY_SHARD, Sharding
 from binsync.model.checkpoint import RuleState, TablePause
@@ -40,6 +41,14 @@ def owned_by(plan: Plan, bindings: Sequence[Binding]) -> OwnedKeys:
     )
 
 
+def sweepable(plan: Plan, rule: str, stored: RuleState) -> list[str]:
+    """Those of its `mirrored` that nothing paused has written. A paused table's columns may have had other types."""
+    outputs = (each for name in plan.paused_tables[rule] for each in plan.stand_in(rule, name).documents)
+    forms = [".*".join(re.escape(re.escape(text)) for text in each.address.texts) for each in outputs]
+    is_kept = re.compile("|".join(forms) or "(?!)", re.DOTALL).fullmatch
+    return [] if stored.paused else [pattern for pattern in stored.mirrored if not is_kept(pattern)]
+
+
 def held_by_shards(plan: Plan, rule: str) -> list[str]:
     """Regular expressions for the keys in which any shard holds the rule's data, counters or streams."""
     if not plan.sharding.own or any(each.target for each in plan.bindings[rule][0].documents):
@@ -69,8 +78,13 @@ def rule_states(plan: Plan) -> dict[str, RuleState]:
         if rule in plan.rules:
             state.data = data_digest(plan.config, plan.lane, plan.rules[rule])
         if bindings := plan.bindings.get(rule):
-            owned, shapes = owned_keys(plan, rule), {str(each.table.name): shape(plan, each) for each in bindings}
-            state.shape, state.naming = digest(sorted({*shapes.values()})), naming(plan, rule)
+            state.shape, state.naming = (
+                digest(sorted({shape(plan, each, True) for each in bindings})),
+                naming(plan, rule),
+            )
+            # Only a sink that is searched for cascades records foreign keys in its entries.
+            shapes = {str(each.table.name): shape(plan, each, bool(plan.links_output)) for each in bindings}
+            owned, state.layout = owned_keys(plan, rule), digest(sorted({*shapes.values()}))
             state.invalidations = sorted({each for each, _, _ in cached_templates(plan, rule, bindings[:1])})
             if rule in plan.wild:
                 note_tables(plan, rule, shapes, state)
@@ -106,15 +120,17 @@ def naming(plan: Plan, rule: str) -> str:
     return digest(sorted(str(sorted(each.items())) for each in named), computed)
 
 
-def shape(plan: Plan, binding: Binding) -> str:
+def shape(plan: Plan, binding: Binding, with_keys: bool) -> str:
     name, watches = binding.table.name, plan.watches_of(binding) if binding.joins else ()
     keys = (key for each in (name, *(watch.table.name for watch in watches)) for key in plan.graph.leading_to(each))
     inputs = binding, plan.links_of(name), *keys
-    return plan.known[name].derive(("shape", binding.name), inputs, lambda: shape_digest(plan, binding))
+    graph = plan.graph if with_keys else CascadeGraph(())
+    return plan.known[name].derive(
+        ("shape", binding.name, with_keys), inputs, lambda: shape_digest(plan, binding, graph)
+    )
 
 
-def shape_digest(plan: Plan, binding: Binding) -> str:
-    """A cascade in the log may predate a change of the foreign keys, so they count."""
+def shape_digest(plan: Plan, binding: Binding, graph: CascadeGraph) -> str:
     fields = [
         (column.name, column.kind.name, plan.kind.field_type(column))
         for column in (each.result for each in binding.fields if binding.documents)
@@ -123,13 +139,13 @@ def shape_digest(plan: Plan, binding: Binding) -> str:
     order = [(column.name, column.kind.name, column.collation) for column in key]
     edges = sorted(
         (*key.child, key.columns, *key.parent, key.parent_columns, key.on_delete, key.on_update)
-        for key in plan.graph.leading_to(binding.table.name)
+        for key in graph.leading_to(binding.table.name)
     )
     own = sorted(fields), order, edges, sorted(plan.links_of(binding.table.name).columns())
-    return digest(*own, *(watch_shape(plan, watch) for watch in plan.watches_of(binding) if watch.edges))
+    return digest(*own, *(watch_shape(watch, graph) for watch in plan.watches_of(binding) if watch.edges))
 
 
-def watch_shape(plan: Plan, watch: Watch) -> object:
+def watch_shape(watch: Watch, graph: CascadeGraph) -> object:
     outputs = sorted((each.result.name, each.result.kind.name) for each in watch.outputs)
-    edge, keys = watch.edges[-1], plan.graph.leading_to(watch.table.name)
+    edge, keys = watch.edges[-1], graph.leading_to(watch.table.name)
     return outputs, watch.structure, edge.parent_columns, edge.child_columns, sorted(map(astuple, keys))

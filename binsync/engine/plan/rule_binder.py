@@ -251,7 +251,7 @@ class RuleBinder:
     def _missing(self, wanted: TableName) -> str:
         if self.known[wanted].is_view:
             return f"{wanted} is a view, which has no rows in the binlog; name the table behind it"
-        names, (database, table) = self.known.names(), wanted
+        names, (database, table) = [name for name in self.known.names() if name != wanted], wanted
         near = suggestion(table, (name.table for name in names if name.database == database))
         far = suggestion(str(wanted), (str(name) for name in names if name.table.lower() == table.lower()))
         return f"no table {wanted}{near or far or '; name a table that exists'}"

@@ -118,7 +118,7 @@ def describe_jobs(checkpoint: Checkpoint) -> str:
     if checkpoint.starved:
         return FULL
     if checkpoint.locked and checkpoint.oldest_job() is not None:
-        return f"the work that reads {', '.join(checkpoint.locked)} waits for LOCK TABLES or DDL to release it"
+        return f"it can't read {', '.join(checkpoint.locked)}, which LOCK TABLES or DDL holds"
     if job := checkpoint.reconcile:
         cause = next(iter(job.causes.values())).reason
         doing = f"{job.copied:,} of about {job.estimate:,} rows copied" if job.tables else "sweeping"
@@ -127,7 +127,7 @@ def describe_jobs(checkpoint: Checkpoint) -> str:
         done = f": {repair.read:,} rows read, {repair.deleted:,} keys deleted" * bool(repair.started_at)
         return f"it {'is repairing' if done else 'will repair'} {repair.rule} ({repair.reason}){done}"
     if checkpoint.fanouts:
-        return f"it is rebuilding the many documents of {checkpoint.fanouts[0].rule} that share a changed row"
+        return f"it is rebuilding the documents of {checkpoint.fanouts[0].rule} that hold a changed row"
     if checkpoint.repairs():
         return "it is reading rows again"
     if any(job.serial is not None for job in checkpoint.purges):

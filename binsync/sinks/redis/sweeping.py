@@ -72,7 +72,7 @@ class Sweeper:
             glob = keyspace.glob_for([*mirrored, *cached, *(each for found in counters.values() for each in found)])
             primary, keys, place = self.walk.page(scan, glob)
             deleted = self._invalidate(primary, keys, cached, counters, checkpoint)
-            suspects, sharing = settle_owners(list(filter(keyspace.matcher(mirrored), keys)), job, checkpoint)
+            suspects, sharing = settle_owners(list(filter(keyspace.matcher(mirrored), keys)), job, owned, checkpoint)
             kinds = keyspace.collections(suspects, owned)
             primary.collect([key for key in suspects if key not in kinds])
             self.unlisted = primary, list(kinds.items()), b"0", place
@@ -130,15 +130,13 @@ class Sweeper:
         return count
 
 
-def settle_owners(keys: list[bytes], job: Reconcile, checkpoint: Checkpoint) -> tuple[list[bytes], list[str]]:
+def settle_owners(
+    keys: list[bytes], job: Reconcile, owned: OwnedByRule, checkpoint: Checkpoint
+) -> tuple[list[bytes], list[str]]:
     """The suspects among the keys; and the other rules that may have written some, and so must be copied too."""
-    sharing = []
     for name, rule in checkpoint.rules.items():
-        is_copied = name in job.causes and not rule.keeps_data
-        if is_copied or not rule.mirrored or not any(map(theirs := keyspace.matcher(rule.mirrored), keys)):
-            continue
         if rule.keeps_data:
-            keys = [key for key in keys if not theirs(key)]
-        else:
-            sharing.append(name)
-    return keys, sharing
+            is_kept = keyspace.matcher(set(rule.mirrored).difference(owned[name].mirrored if name in owned else ()))
+            keys = [key for key in keys if not is_kept(key)]
+    others = ((name, rule) for name, rule in checkpoint.rules.items() if name not in job.causes and rule.mirrored)
+    return keys, [name for name, rule in others if any(map(keyspace.matcher(rule.mirrored), keys))]

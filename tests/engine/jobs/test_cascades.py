@@ -62,8 +62,8 @@ def test_a_lane_that_was_stopped_repairs_the_redis_rules_below_a_cascade_and_no_
     agent.once()
     assert cached(redis_server) == {"map:11", "map:all"}
     assert keys(redis_server) == mirrored(db, "house", "land") | {"map:11": "cached", "map:all": "cached"}
-    assert not reconciled(agent)
-    assert {event["rule"] for event in agent.events("repaired")} == {"house", "map"}
+    assert {event["cause"] for event in agent.events("reconciling")} == {"first start"}
+    assert reconciled(agent) == {"house", "map"}
 
 
 def test_a_document_that_doesnt_show_its_foreign_key_is_still_found_after_that_changed(db, agent, opensearch):

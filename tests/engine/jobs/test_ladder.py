@@ -73,6 +73,7 @@ class Lane:
             statement = Statement(sql.encode(), "shop", 0, 0)
             for change in meanings(statement, {}, False):
                 self.schema.repair(self.plan, self.plan, change)
+        self.schema.types.save()
         return self.pending()
 
     def finish(self):

@@ -39,7 +39,7 @@ def assert_only_u_waits(db, agent, redis_server):
     def names_the_table():
         with pytest.raises(BinsyncError) as failure:
             agent.wait(timeout=0)
-        return f"{db.name}.u waits" in str(failure.value)
+        return f"{db.name}.u, which LOCK" in str(failure.value)
 
     eventually(names_the_table, SOON)
     db.sql("UPDATE t SET n = 1")
@@ -57,7 +57,7 @@ def test_a_first_start_copies_the_other_tables(db, agent, redis_server, lock):
     with lock(db):
         agent.start()
         assert_only_u_waits(db, agent, redis_server)
-        assert f"{db.name}.u waits" in agent.call("status", status=None).stdout
+        assert f"{db.name}.u, which LOCK" in agent.call("status", status=None).stdout
     agent.wait()
     assert keys(redis_server).keys() == {"t:6", "u:1", "u:2"}
 
@@ -92,14 +92,13 @@ def test_joined_documents_are_rebuilt_afterwards_even_by_another_leader(db, agen
     joined = mirror("j", include={"us": {"count": "u", "join": {"id": "n"}}})
     process = agent.configure({"j": joined, "t": mirror("t")}).start()
     agent.wait()
-    before = reconciled(agent)
     with lock(db):
         db.sql(";".join(f"INSERT INTO j VALUES ({id})" for id in range(1, 251)))
         assert_only_u_waits(db, agent, redis_server)
         kill(process)
     agent.once()
     found = keys(redis_server)
-    assert (len(found), found["j:1"], reconciled(agent)) == (251, {"id": 1, "us": 2}, before)
+    assert (len(found), found["j:1"], reconciled(agent)) == (251, {"id": 1, "us": 2}, {"t"})
 
 
 def test_shared_members_and_entries_are_settled_afterwards(db, agent, redis_server):
@@ -114,7 +113,7 @@ def test_shared_members_and_entries_are_settled_afterwards(db, agent, redis_serv
             db.sql("UPDATE t SET n = 1")
             eventually(lambda: b'"n":1' in redis_server.client.get("t:1"), SOON)
             assert b"1" in redis_server.client.smembers("ns")
-            with pytest.raises(BinsyncError, match=r"\.u waits"):
+            with pytest.raises(BinsyncError, match=r"\.u, which LOCK"):
                 agent.wait(timeout=0)
         agent.wait()
     assert redis_server.client.smembers("ns") == {b"1"}

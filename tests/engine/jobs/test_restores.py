@@ -90,6 +90,17 @@ def test_logged_ddl_that_makes_a_table_anew_is_no_restore(db, agent, redis_serve
     assert not reconciled(agent)
 
 
+def test_a_tenant_that_is_dropped_while_the_agent_is_stopped_is_no_restore(db, agent):
+    gone = Database(db.server, f"{db.name}_gone")
+    db.sql(f"CREATE DATABASE {gone.name}")
+    for tenant in db, gone:
+        fill(tenant)
+    agent.configure({"t": rule(PAGES) | {"table": f"{db.name}*.t"}}).once()
+    db.sql(f"DROP DATABASE {gone.name}")
+    agent.once()
+    assert [each["kind"] for each in agent.events("repaired")] == ["ddl"]
+
+
 @pytest.mark.parametrize("drop", ["DROP TABLE t", UNLOGGED + "DROP TABLE t", "DROP DATABASE {0}; CREATE DATABASE {0}"])
 def test_a_table_that_was_dropped_a_while_before_its_restore_gets_all_its_rows(db, agent, redis_server, drop):
     fill(db)

@@ -261,3 +261,41 @@ def test_an_edit_of_exclude_costs_only_the_tables_that_come_and_go(db, agent, re
     agent.configure({"t": rule("t_*", exclude=["t_goes"])}).once()
     assert (held(redis_server), cached(redis_server)) == (entries(db, "t_stays", "t_comes"), pages("t_stays", "t_goes"))
     assert [each["cause"] for each in agent.events("reconciling")] == ["first start"]
+
+
+def test_a_dropped_tenant_leaves_no_entry_or_member_while_another_is_paused(db, agent, redis_server):
+    create(db, "t_calm", "t_broken", "t_gone")
+    members = {"sink": "cache", "set": "ids:{_table}", "member": "{id}"}
+    agent.configure({"t": rule("t_*", ENTRIES, members)}).once()
+    db.sql("ALTER TABLE t_broken RENAME COLUMN size TO area; DROP TABLE t_gone; TRUNCATE t_calm")
+    agent.once(status=1)
+    found = {key.decode() for key in redis_server.client.keys() if not key.startswith(b"binsync:")}
+    assert found == {"ids:t_broken", *(f"t_broken:{id}" for id in IDS)}
+
+
+@live_and_stopped
+def test_a_new_cascading_key_costs_redis_nothing(db, agent, redis_server, live):
+    create(db, "t")
+    db.sql("CREATE TABLE sizes (id INT PRIMARY KEY); INSERT INTO sizes VALUES (10), (300)")
+    with following(agent.configure({"t": rule("t")}), live) as settle:
+        cache(redis_server, *pages("t"))
+        db.sql("ALTER TABLE t ADD FOREIGN KEY (size) REFERENCES sizes (id) ON DELETE CASCADE")
+        settle()
+        assert (reconciled(agent), cached(redis_server)) == (set(), pages("t"))
+        db.sql("DELETE FROM sizes WHERE id = 10")
+        settle()
+        assert (held(redis_server), cached(redis_server)) == (entries(db, "t"), pages("t") - {"page:t:1"})
+
+
+def test_a_tenant_whose_included_table_is_made_first_is_no_restore(db, agent, redis_server, databases):
+    first, second = databases("first", "second")
+    tables = "CREATE TABLE owner (id INT PRIMARY KEY); CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (9)"
+    db.sql(f"CREATE DATABASE {first}; USE {first}; {tables}")
+    include = {"owners": {"count": "owner", "join": {"id": "id"}}}
+    pattern = {"table": f"{db.name}_*.t", "include": include, "to": [{"sink": "cache", "invalidate": "page:{id}"}]}
+    with agent.configure({"t": pattern}).running():
+        cache(redis_server, "page:1")
+        db.sql(f"CREATE DATABASE {second}; USE {second}; {tables}")
+        agent.wait()
+    agent.once()
+    assert (reconciled(agent), cached(redis_server)) == (set(), {"page:1"})

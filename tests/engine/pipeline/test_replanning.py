@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.agent import keys
-from tests.engine.oracle import reconciled, scaled
+from tests.engine.oracle import scaled
 from tests.faults import eventually
 
 TENANTS = 12
@@ -80,11 +80,11 @@ def test_a_pattern_takes_up_a_table_once_it_is_granted(db, agent, redis_server):
     agent.source = re.sub("//.*@", "//narrow:pw@", db.url)
     with scaled(agent.configure({"t": RULE}), "binsync.engine.pipeline.loop.REPLAN_SECONDS", 0.05), agent.running():
         assert "t_0:1" not in keys(redis_server)
-        before = reconciled(agent)
         with definitions_read(db) as names:
             db.sql("GRANT SELECT ON t_0 TO narrow")
             eventually(lambda: "t_0:1" in keys(redis_server))
-        assert (names, reconciled(agent)) == (["t_0"], before)
+        agent.wait()
+        assert (names, {each["table"] for each in agent.events("repaired")}) == (["t_0"], {f"{db.name}.t_0"})
 
         db.sql("CREATE TABLE t_new LIKE t_0; INSERT INTO t_new VALUES (2, 2)")  # Until its grant, it isn't even listed.
         agent.wait()

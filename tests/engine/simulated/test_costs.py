@@ -60,12 +60,11 @@ def test_a_gap_in_one_table_repairs_only_its_rule(world):
     world.assert_right()
 
 
-@pytest.mark.parametrize(("tables", "rows"), [((), 4), (("brand",), 5)], ids=["any table", "the parent of a cascade"])
-def test_a_gap_repairs_every_rule_that_it_may_have_reached(world, tables, rows):
-    """This sink deletes cached keys only in a copy, before which a comparison may have read a row."""
+@pytest.mark.parametrize("tables", [(), ("brand",)], ids=["any table", "the parent of a cascade"])
+def test_a_gap_repairs_every_rule_that_it_may_have_reached(world, tables):
     with world.db.gap(*tables):
         world.db.delete("brand", 1)
-    assert world.run() == Cost(rows, BRANDS | ITEMS, both(CauseKind.GAP))
+    assert world.run() == Cost(4, BRANDS | ITEMS, both(CauseKind.GAP))
     world.assert_right()
 
 
