@@ -51,9 +51,7 @@ class Outlook:
             return self.steps(rule, cause.first_start)
         steps = [*self._copy(rule)] if cause else []
         if compared and not cause:
-            steps.append(
-                f"compare the entries of {some(compared)} with what the rule now gives, and write or delete what differs"
-            )
+            steps.append(f"compare the entries of {some(compared)} with the rule, and write or delete what differs")
         steps += filter(None, (self._sweep(rule, output, False, wiped) for output in self._invalidations(rule)))
         return [
             *(steps or ["resume from the checkpoint: the edit costs no copy and no cached key"]),

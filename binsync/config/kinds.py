@@ -46,6 +46,10 @@ def installed() -> dict[str, SinkConfig]:
             cause = f"another kind of sink has the key `{min(taken)}` too"
             raise ConfigError([Problem(where, cause, "uninstall one of the two packages")])
         kinds[point.name] = kind
+    if not kinds:  # As in a clone that was updated, and not installed again.
+        raise ConfigError(
+            [Problem("binsync", "its own kinds of sink aren't registered", "run `pip install` on it again")]
+        )
     return kinds
 
 

@@ -269,7 +269,7 @@ def test_a_dropped_tenant_leaves_no_entry_or_member_while_another_is_paused(db, 
     agent.configure({"t": rule("t_*", ENTRIES, members)}).once()
     db.sql("ALTER TABLE t_broken RENAME COLUMN size TO area; DROP TABLE t_gone; TRUNCATE t_calm")
     agent.once(status=1)
-    found = {key.decode() for key in redis_server.client.keys() if not key.startswith(b"binsync:")}
+    found = {key.decode() for key in redis_server.client.scan_iter() if not key.startswith(b"binsync:")}
     assert found == {"ids:t_broken", *(f"t_broken:{id}" for id in IDS)}
 
 
