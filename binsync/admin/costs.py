@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from binsync.engine.jobs.cascade_doubts import CascadeDoubts
+from binsync.engine.jobs.cascades.doubts import CascadeDoubts
+from binsync.engine.jobs.causes.ladder import binding_of, repairs_for
+from binsync.engine.jobs.causes.schema_changes import gap_doubts
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import binding_of, repairs_for
-from binsync.engine.jobs.schema_changes import gap_doubts
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding, BoundTemplate
 from binsync.mapping.cached_keys import KeyOwners

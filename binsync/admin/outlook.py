@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from structlog.testing import capture_logs
 
 from binsync.config.sections import InvalidatingOutput
+from binsync.engine.jobs.causes.rule_changes import adopt_rules
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.rule_changes import adopt_rules
 from binsync.engine.monitoring.repairs import some
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan

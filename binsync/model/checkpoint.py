@@ -335,7 +335,7 @@ class Checkpoint(Stored):
     key_sweeps: list[KeySweep] = []
     comparisons: list[Comparison] = []
     repaired: list[RepairRecord] = []  # The last few.
-    column_types: str = ""  # Of the tables as they were at the position; see engine/jobs/column_types.py.
+    column_types: str = ""  # Of the tables as they were at the position; see engine/jobs/causes/column_types.py.
     online_copies: dict[str, OnlineCopy] = {}
     starved: bool = False  # The sink was full, so entries are removed in place of being written, until it has room.
     skipped: bool = False  # The position leapt over transactions, and the streams don't say so yet.

@@ -34,7 +34,7 @@ class Repair:
 
 @dataclass(frozen=True)
 class Doubt:
-    """Rows of a table may have changed, and nothing says which. engine/jobs/ladder.py finds the cheapest repair."""
+    """Rows of a table may have changed, and nothing says which. engine/jobs/causes/ladder.py finds the cheapest repair."""
 
     table: TableName
     kind: CauseKind

@@ -4,9 +4,9 @@ import time
 
 import structlog
 
+from binsync.engine.jobs.causes.ladder import data_repair
 from binsync.engine.jobs.comparisons import tells_tables_apart
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import data_repair
 from binsync.engine.jobs.restores import loading_rules
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.jobs.throttle import Pace, Rests

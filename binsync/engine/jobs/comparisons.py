@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterator
 
 import structlog
 
+from binsync.engine.jobs.causes.ladder import binding_of, is_comparable
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import binding_of, is_comparable
 from binsync.engine.jobs.restores import loading_rules
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.jobs.throttle import Pace, Rests

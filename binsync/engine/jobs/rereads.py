@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import structlog
 
-from binsync.engine.jobs import drift
+from binsync.engine.jobs.causes import drift
 from binsync.engine.jobs.comparisons import orphans_among
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.jobs.snapshot_window import SnapshotWindow

@@ -9,8 +9,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from binsync.engine.jobs.causes.ladder import climb
 from binsync.engine.jobs.job_queue import OLDEST_SERIAL, JobQueue
-from binsync.engine.jobs.ladder import climb
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.foreign_keys.cascades import lowered

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 
 from binsync.engine.jobs.backfill import Reconciler
-from binsync.engine.jobs.cascades import CascadeSearch
+from binsync.engine.jobs.cascades.search import CascadeSearch
 from binsync.engine.jobs.comparisons import Comparer
 from binsync.engine.jobs.dead_letters import DeadLetterRetry
 from binsync.engine.jobs.fanout import Rebuilder

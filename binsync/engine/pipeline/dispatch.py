@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from binsync.engine.jobs.cascade_doubts import CascadeDoubts
-from binsync.engine.jobs.cascade_planning import CascadePlanner
-from binsync.engine.jobs.cascade_snapshots import CascadeSnapshots
+from binsync.engine.jobs.cascades.doubts import CascadeDoubts
+from binsync.engine.jobs.cascades.planning import CascadePlanner
+from binsync.engine.jobs.cascades.snapshots import CascadeSnapshots
+from binsync.engine.jobs.causes.ladder import climb
+from binsync.engine.jobs.causes.schema_changes import SchemaChanges, gap_doubts, outdates
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import climb
 from binsync.engine.jobs.restores import note_ddl
-from binsync.engine.jobs.schema_changes import SchemaChanges, gap_doubts, outdates
 from binsync.engine.monitoring.counters import Counters
 from binsync.engine.pipeline import change_feeds
 from binsync.engine.pipeline.table_route import Route, mapper_for

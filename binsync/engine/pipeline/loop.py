@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 
 import structlog
 
-from binsync.engine.jobs.drift import drift_repairs
+from binsync.engine.jobs.causes.drift import drift_repairs
+from binsync.engine.jobs.causes.rule_changes import adopt_rules
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.jobs.requests import accept, requests_for
 from binsync.engine.jobs.restores import RestoreWatch
-from binsync.engine.jobs.rule_changes import adopt_rules
 from binsync.engine.jobs.scheduler import Scheduler
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.monitoring.activity import Activity

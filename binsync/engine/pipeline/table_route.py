@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from binsync.engine.jobs.cascade_doubts import CascadeDoubts
-from binsync.engine.jobs.cascade_planning import CascadePlanner
+from binsync.engine.jobs.cascades.doubts import CascadeDoubts
+from binsync.engine.jobs.cascades.planning import CascadePlanner
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Unfit
 from binsync.mapping.foreign_keys.cascades import CascadeGraph

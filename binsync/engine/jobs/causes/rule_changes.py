@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 import structlog
 
+from binsync.engine.jobs.causes.ladder import binding_of, data_repair, key_sweep, own_repairs
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import binding_of, data_repair, key_sweep, own_repairs
 from binsync.engine.plan.ownership import cached_templates, rule_states
 from binsync.engine.plan.plan import Plan
 from binsync.model.checkpoint import CauseKind, Checkpoint, RuleState, TablePause

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from binsync.engine.jobs.causes.ladder import data_repair, own_repairs
 from binsync.engine.jobs.job_queue import KEYS_PER_JOB
-from binsync.engine.jobs.ladder import data_repair, own_repairs
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding, BoundTemplate
 from binsync.mapping.expressions import Expression

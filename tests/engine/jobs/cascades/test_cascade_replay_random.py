@@ -12,7 +12,7 @@ import pymysql
 import pytest
 
 from tests.agent import parse
-from tests.engine.jobs.test_cascade_replay import current, repaired
+from tests.engine.jobs.cascades.test_cascade_replay import current, repaired
 from tests.engine.oracle import cache, live_and_stopped
 
 SEEDS = os.environ.get("BINSYNC_TEST_SEEDS", "1").split()

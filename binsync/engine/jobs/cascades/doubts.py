@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Iterator, Mapping
 
+from binsync.engine.jobs.causes.ladder import repairs_for
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import repairs_for
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import BoundTemplate, Invalidation
 from binsync.mapping.foreign_keys.cascades import lowered

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from binsync.config.model import Config
+from binsync.engine.jobs.causes.ladder import climb
+from binsync.engine.jobs.causes.rule_changes import adopt_rules
+from binsync.engine.jobs.causes.schema_changes import SchemaChanges, gap_doubts
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import climb
-from binsync.engine.jobs.rule_changes import adopt_rules
-from binsync.engine.jobs.schema_changes import SchemaChanges, gap_doubts
 from binsync.engine.plan.holds import Hold
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Problem

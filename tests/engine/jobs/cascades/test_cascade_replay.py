@@ -71,7 +71,7 @@ def current(agent, db):
 
 
 def seldom_renewed(agent):
-    return scaled(agent, "binsync.engine.jobs.cascade_snapshots.RENEW_SECONDS", 9)
+    return scaled(agent, "binsync.engine.jobs.cascades.snapshots.RENEW_SECONDS", 9)
 
 
 def repaired(agent):

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from binsync.config.tables import table_pattern
-from binsync.engine.jobs.column_types import NO_CASCADES, ColumnTypes
+from binsync.engine.jobs.causes.column_types import NO_CASCADES, ColumnTypes
+from binsync.engine.jobs.causes.ladder import climb, data_repair, repairs_for
+from binsync.engine.jobs.causes.online_copies import note_copy, swapped
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.engine.jobs.ladder import climb, data_repair, repairs_for
-from binsync.engine.jobs.online_copies import note_copy, swapped
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.cascades import lowered

@@ -1,0 +1,1 @@
+"""From a gap, DDL, an edit or a difference that `verify` found, to the cheapest jobs that repair it."""
