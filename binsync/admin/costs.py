@@ -10,8 +10,9 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding, BoundTemplate
 from binsync.mapping.cached_keys import KeyOwners
-from binsync.model.checkpoint import CauseKind, Checkpoint, KeySweep, Position
+from binsync.model.checkpoint import Checkpoint, Position
 from binsync.model.job_requests import Doubt, Job, Repair
+from binsync.model.jobs import CauseKind, KeySweep
 from binsync.model.schema import TableName
 from binsync.source.changes import Gap
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from binsync.engine.monitoring import repairs
 from binsync.engine.monitoring.counters import Letters, Phase, Share, shares
-from binsync.model.checkpoint import Checkpoint, Rates, RepairRecord
+from binsync.model.checkpoint import Checkpoint, Rates
+from binsync.model.jobs import RepairRecord
 
 DOINGS: dict[Phase, str] = {
     "due": "its turn to be copied",

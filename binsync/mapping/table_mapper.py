@@ -10,9 +10,9 @@ from binsync.mapping.joins.watches import Watch, Watcher
 from binsync.mapping.projection import Projection
 from binsync.mapping.rendering import columns_renderer
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind
 from binsync.model.collation import Dialect
 from binsync.model.job_requests import Doubt, Image, JobRequest, ParentChanged, Repair, RowInPart, Scope
+from binsync.model.jobs import CauseKind
 from binsync.model.values import Change, Row
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from binsync.model.checkpoint import CauseKind, Comparison, KeySweep
 from binsync.model.forms import Form
+from binsync.model.jobs import CauseKind, Comparison, KeySweep
 from binsync.model.schema import Table, TableName
 from binsync.model.values import Key
 
@@ -34,7 +34,7 @@ class Repair:
 
 @dataclass(frozen=True)
 class Doubt:
-    """Rows of a table may have changed, and nothing says which. engine/jobs/causes/ladder.py finds the cheapest repair."""
+    """Rows of a table may have changed, and nothing says which. The repair ladder finds the cheapest repair."""
 
     table: TableName
     kind: CauseKind

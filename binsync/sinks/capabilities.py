@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from binsync.model.batch import Address, Writes
-from binsync.model.checkpoint import Checkpoint, IndexState, KeySweep, Purge, Reconcile
+from binsync.model.checkpoint import Checkpoint, IndexState
+from binsync.model.jobs import KeySweep, Purge, Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
 from binsync.model.values import Key

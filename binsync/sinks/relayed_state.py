@@ -12,8 +12,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind, DeadLetter, Lease, Request
+from binsync.model.checkpoint import DeadLetter, Lease, Request
 from binsync.model.job_requests import Repair, Scope
+from binsync.model.jobs import CauseKind
 from binsync.sinks.capabilities import KeepsState
 from binsync.sinks.state_store import Record, State, StateStore
 

@@ -14,7 +14,8 @@ from binsync.config.model import Config
 from binsync.config.sections import DocumentOutput, Output, SinkSection, Text
 from binsync.errors import Outage
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import Checkpoint, Reconcile
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.jobs import Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.sinks.capabilities import Inspects, Step, Sweeps
 from binsync.sinks.kind import SinkKind

@@ -8,7 +8,8 @@ import time
 from binsync.config.model import Config
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.model.batch import FAILED, Batch
-from binsync.model.checkpoint import Cause, Checkpoint, DeadLetter, Lease, Position, RuleState
+from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Position, RuleState
+from binsync.model.jobs import Cause
 from binsync.sinks.protocol import Commit, OwnedKeys
 
 RULES = ("t", "u")

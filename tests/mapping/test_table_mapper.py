@@ -5,8 +5,8 @@ from binsync.mapping.projection import Projection
 from binsync.mapping.rendering import Stamp
 from binsync.mapping.table_mapper import TableMapper
 from binsync.model.batch import KEYSPACE, Batch
-from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import ParentChanged, RowInPart
+from binsync.model.jobs import CauseKind
 from tests.mapping.bound import Dialect, bind, number, table, text
 
 TABLE = table(number("price"), text("code"), unique=[("code",)])

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from binsync.errors import BinsyncError
-from binsync.model.checkpoint import FORMAT, Checkpoint, DeadLetter, Lease, Request
+from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
+from binsync.model.stored import FORMAT
 from tests.scenes import STRING, fill, rule
 
 RECORDS = {"checkpoint": Checkpoint, "lease": Lease, "request": Request, "dead_letter": DeadLetter}

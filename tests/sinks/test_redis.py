@@ -3,7 +3,8 @@ import pytest
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.errors import Outage
 from binsync.model.batch import KEYSPACE, Batch
-from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile
+from binsync.model.checkpoint import Checkpoint, Lease, Position
+from binsync.model.jobs import Cause, Reconcile
 from binsync.sandbox import RedisServer
 from binsync.sinks.protocol import Commit, OwnedKeys
 from binsync.sinks.redis.client import Client

@@ -4,7 +4,8 @@ import json
 
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import Cause, Checkpoint, Lease, Position, Reconcile, RuleState
+from binsync.model.checkpoint import Checkpoint, Lease, Position, RuleState
+from binsync.model.jobs import Cause, Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.sinks.opensearch.index_definition import STAMP_MAPPING
 from binsync.sinks.opensearch.sink import OpenSearch

@@ -18,8 +18,8 @@ from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.runtime.catch_up import refused_switches
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import Cause, CauseKind, Comparison, Reconcile
 from binsync.model.job_requests import Doubt, Repair, Scope
+from binsync.model.jobs import Cause, CauseKind, Comparison, Reconcile
 from binsync.model.schema import TableName
 from binsync.sinks.capabilities import Sweeps
 

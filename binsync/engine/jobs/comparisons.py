@@ -23,7 +23,7 @@ from binsync.engine.plan.plan import Plan
 from binsync.engine.readback.contents import paused_keys, require_contents
 from binsync.engine.sink import Sink
 from binsync.model.batch import FAILED, KEYSPACE, Address, Batch, entry_name
-from binsync.model.checkpoint import Comparison
+from binsync.model.jobs import Comparison
 from binsync.model.schema import TableName
 from binsync.sinks.capabilities import CachesKeys, ReadsBack, Reindexes
 from binsync.sinks.contents import Contents, Page

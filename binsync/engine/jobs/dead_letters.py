@@ -8,8 +8,9 @@ from binsync.engine.jobs.job_queue import KEYS_PER_JOB, JobQueue
 from binsync.engine.pipeline import change_feeds
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
-from binsync.model.checkpoint import Cause, CauseKind, DeadLetter
+from binsync.model.checkpoint import DeadLetter
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import Cause, CauseKind
 from binsync.model.schema import TableName
 from binsync.model.values import Key
 

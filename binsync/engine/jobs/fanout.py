@@ -10,7 +10,7 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.mapping.joins.watches import BY_KEY
 from binsync.model.batch import Batch, Lookup
-from binsync.model.checkpoint import Fanout
+from binsync.model.jobs import Fanout
 from binsync.model.schema import TableName
 from binsync.model.values import Key
 from binsync.source.tables import Joined, TableLocked

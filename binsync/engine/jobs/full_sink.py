@@ -7,8 +7,8 @@ import structlog
 from binsync.engine.jobs.job_queue import OLDEST_SERIAL, JobQueue
 from binsync.engine.jobs.snapshot_window import SnapshotWindow
 from binsync.engine.pipeline.outbox import Outbox
-from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Repair, Scope
+from binsync.model.jobs import CauseKind
 from binsync.sinks.capabilities import CachesKeys
 
 ROOM_SECONDS = 1

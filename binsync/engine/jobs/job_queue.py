@@ -5,11 +5,13 @@ from typing import Any, Literal, TypeVar
 
 from binsync.engine.jobs import wildcard_patterns
 from binsync.model.batch import Lookup
-from binsync.model.checkpoint import (
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.forms import Form
+from binsync.model.job_requests import Job, Lapse, Repair, RowInPart, Scope
+from binsync.model.jobs import (
     Cascade,
     Cause,
     CauseKind,
-    Checkpoint,
     Comparison,
     Fanout,
     KeySweep,
@@ -19,8 +21,6 @@ from binsync.model.checkpoint import (
     Reread,
     ScopedRepair,
 )
-from binsync.model.forms import Form
-from binsync.model.job_requests import Job, Lapse, Repair, RowInPart, Scope
 from binsync.model.schema import ForeignKey, Table, TableName
 from binsync.model.values import Key
 from binsync.sinks.capabilities import Step

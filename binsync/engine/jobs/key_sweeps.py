@@ -15,8 +15,8 @@ from binsync.engine.plan.ownership import owned_keys
 from binsync.errors import MALFORMED
 from binsync.mapping.binding import Binding
 from binsync.mapping.cached_keys import KeyOwners
-from binsync.model.checkpoint import CauseKind, KeySweep
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import CauseKind, KeySweep
 from binsync.model.schema import Table
 from binsync.model.values import Key, Row, key_text
 from binsync.sinks.capabilities import CachesKeys

@@ -8,7 +8,7 @@ import structlog
 
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.active_plan import ActivePlan
-from binsync.model.checkpoint import Reconcile
+from binsync.model.jobs import Reconcile
 from binsync.model.schema import TableName
 from binsync.source.tables import TableLocked
 

@@ -5,8 +5,9 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.plan import Plan
 from binsync.engine.safeguards.identity import addresses, rules_digest
 from binsync.engine.sink import Sink
-from binsync.model.checkpoint import CauseKind, Request
+from binsync.model.checkpoint import Request
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import CauseKind
 from binsync.model.lane_id import LaneId
 from binsync.sinks.protocol import OwnedByRule
 

@@ -14,8 +14,8 @@ from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.mapping.projection import Projection, keys_despite_errors
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind, RepairRecord, Reread
 from binsync.model.job_requests import Repair, Scope
+from binsync.model.jobs import CauseKind, RepairRecord, Reread
 from binsync.model.schema import Table, TableName
 from binsync.model.values import Key, Row
 

@@ -14,8 +14,9 @@ from binsync.engine.jobs.job_queue import OLDEST_SERIAL, JobQueue
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.foreign_keys.cascades import lowered
-from binsync.model.checkpoint import CauseKind, Checkpoint, Reconcile
+from binsync.model.checkpoint import Checkpoint
 from binsync.model.job_requests import Doubt
+from binsync.model.jobs import CauseKind, Reconcile
 from binsync.model.schema import TableName, table_named
 from binsync.source.changes import SchemaChange
 from binsync.source.protocol import Offset

@@ -19,7 +19,7 @@ from binsync.engine.jobs.wildcard_scan import WildcardScan
 from binsync.engine.monitoring.counters import Counters
 from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
-from binsync.model.checkpoint import Cascade, Reread
+from binsync.model.jobs import Cascade, Reread
 from binsync.model.schema import TableName
 from binsync.sinks.capabilities import CachesKeys
 from binsync.source.protocol import Offset

@@ -5,8 +5,8 @@ A key may be cached behind a running scan before a change arrives, so a new patt
 
 from collections.abc import Callable, Collection, Sequence
 
-from binsync.model.checkpoint import Purge
 from binsync.model.forms import Form
+from binsync.model.jobs import Purge
 
 MOST_CHARACTERS = 30_000  # Of one job's patterns. The checkpoint is written with every batch, so it must stay small.
 SLACK = 0.25  # A second delete may be late by this share of its delay, so that few jobs wait.

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from binsync.model.checkpoint import Checkpoint, RepairRecord
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.jobs import RepairRecord
 from binsync.sinks.state_store import State
 
 LETTERS_READ = 1000  # With more, only their total is known.

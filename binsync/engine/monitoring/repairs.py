@@ -4,17 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 
 from binsync.engine.monitoring.counters import Counters
-from binsync.model.checkpoint import (
-    Cause,
-    CauseKind,
-    Checkpoint,
-    Comparison,
-    KeySweep,
-    Position,
-    Reconcile,
-    RepairRecord,
-    ScopedRepair,
-)
+from binsync.model.checkpoint import Checkpoint, Position
+from binsync.model.jobs import Cause, CauseKind, Comparison, KeySweep, Reconcile, RepairRecord, ScopedRepair
 from binsync.source.protocol import Offset
 
 # The checkpoint is written with every batch, so all of these are small.

@@ -16,8 +16,8 @@ from binsync.engine.pipeline.table_route import Route, mapper_for
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.errors import Unfit
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Doubt, JobRequest, ParentChanged, Repair, RowInPart
+from binsync.model.jobs import CauseKind
 from binsync.model.schema import Table, TableName
 from binsync.source.changes import Block, Gap, PartialRows, Rows, SchemaChange
 

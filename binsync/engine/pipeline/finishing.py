@@ -15,7 +15,7 @@ from binsync.engine.safeguards.spellings import SpellingWatch
 from binsync.errors import Outage
 from binsync.mapping.key_precedence import spare_data
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import Recheck
+from binsync.model.jobs import Recheck
 from binsync.sinks.capabilities import CachesKeys
 from binsync.source.protocol import Offset
 from binsync.source.tables import TableLocked

@@ -28,8 +28,9 @@ from binsync.engine.safeguards.harms import mass_deletes
 from binsync.engine.safeguards.holds import FailureWatch, with_holds, with_holds_kept
 from binsync.engine.sink import Sink
 from binsync.errors import Outage
-from binsync.model.checkpoint import CauseKind, Checkpoint
+from binsync.model.checkpoint import Checkpoint
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import CauseKind
 from binsync.model.schema import TableName
 from binsync.source.protocol import Offset
 from binsync.source.tables import TableLocked

@@ -8,8 +8,9 @@ from binsync.config.lanes import replica_of
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.ownership import held_by_shards, owned_keys
 from binsync.engine.plan.plan import Plan
-from binsync.model.checkpoint import CauseKind, Checkpoint
+from binsync.model.checkpoint import Checkpoint
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import CauseKind
 from binsync.source.protocol import Offset, Replica
 
 

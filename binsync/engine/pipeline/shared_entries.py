@@ -11,8 +11,9 @@ from binsync.engine.pipeline.flights import Flights
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.readback.expectation import Claim
 from binsync.model.batch import FAILED, Address, Batch, entry_name
-from binsync.model.checkpoint import CauseKind, DeadLetter, Recheck
+from binsync.model.checkpoint import DeadLetter
 from binsync.model.job_requests import Repair, Scope
+from binsync.model.jobs import CauseKind, Recheck
 from binsync.sinks.capabilities import ReadsBack
 from binsync.source.tables import TableLocked
 

@@ -3,8 +3,8 @@
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.model.batch import FAILED, KEYSPACE, Batch, Writes
-from binsync.model.checkpoint import CauseKind, Recheck
 from binsync.model.job_requests import Repair, Scope
+from binsync.model.jobs import CauseKind, Recheck
 from binsync.source.tables import TableLocked
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.ownership import rule_states
 from binsync.engine.plan.plan import Plan
-from binsync.model.checkpoint import CauseKind, Checkpoint, Position, RuleState
+from binsync.model.checkpoint import Checkpoint, Position, RuleState
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import CauseKind
 from binsync.source.protocol import Offset, Verdict
 
 

@@ -14,7 +14,6 @@ from multiprocessing.process import BaseProcess
 
 from binsync.engine.monitoring.endpoint import Endpoint
 from binsync.engine.monitoring.health import LaneHealth, Vitals
-from binsync.engine.monitoring.pages import page
 from binsync.engine.runtime.lane_process import STOP_SECONDS, Event, Leading, run_lane
 from binsync.engine.runtime.startup import validate
 from binsync.engine.runtime.task import Task
@@ -39,7 +38,11 @@ class Supervisor:
     def __init__(self, task: Task, show: Callable[[Event], None], listener: socket.socket | None = None) -> None:
         self.task, self.show = task, show
         self.healths = {lane: LaneHealth() for lane in task.lanes}
-        self.endpoint = listener and Endpoint(listener, functools.partial(page, task.config.name, self.healths))
+        self.endpoint = None
+        if listener:  # Only then is it worth importing the metrics.
+            from binsync.engine.monitoring.pages import page
+
+            self.endpoint = Endpoint(listener, functools.partial(page, task.config.name, self.healths))
         self.stuck: set[LaneId] = set()
         self.running: dict[Connection, tuple[LaneId, BaseProcess]] = {}
         self.restarts: dict[LaneId, float] = {}

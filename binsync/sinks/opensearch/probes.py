@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from binsync.model.batch import STAMP, Address, Writes
-from binsync.model.checkpoint import Reconcile
+from binsync.model.jobs import Reconcile
 from binsync.sinks.opensearch.bulk import Bulk
 from binsync.sinks.opensearch.client import Client
 from binsync.sinks.opensearch.documents import BAD_ID, address_json, look_up, rule_of

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Iterable
 
-from binsync.model.checkpoint import Checkpoint, IndexState, Reconcile
+from binsync.model.checkpoint import Checkpoint, IndexState
+from binsync.model.jobs import Reconcile
 from binsync.sinks.capabilities import Step
 from binsync.sinks.opensearch.client import PAGE, Json
 from binsync.sinks.opensearch.conflicts import Conflicts

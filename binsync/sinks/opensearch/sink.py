@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from binsync.model.batch import Address, Batch, Writes
-from binsync.model.checkpoint import Checkpoint, DeadLetter, IndexState, Reconcile
+from binsync.model.checkpoint import Checkpoint, DeadLetter, IndexState
+from binsync.model.jobs import Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
 from binsync.sinks.capabilities import (

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from binsync.model.batch import Address, Batch
-from binsync.model.checkpoint import Checkpoint, KeySweep, Purge, Reconcile
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.jobs import KeySweep, Purge, Reconcile
 from binsync.model.lane_id import LaneId
 from binsync.sinks.capabilities import CachesKeys, CauseAndFix, Inspects, KeepsState, KeyKind, ReadsBack, Step, Sweeps
 from binsync.sinks.contents import Contents

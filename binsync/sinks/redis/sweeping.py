@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from binsync.model import wildcards
-from binsync.model.checkpoint import Checkpoint, KeySweep, Purge, Reconcile
+from binsync.model.checkpoint import Checkpoint
 from binsync.model.forms import Form, decoded
+from binsync.model.jobs import KeySweep, Purge, Reconcile
 from binsync.sinks.capabilities import Step
 from binsync.sinks.protocol import OwnedByRule
 from binsync.sinks.redis import keyspace

@@ -3,8 +3,9 @@
 import itertools
 
 from binsync.engine.jobs.job_queue import JobQueue
-from binsync.model.checkpoint import CauseKind, Checkpoint, Position, RuleState
+from binsync.model.checkpoint import Checkpoint, Position, RuleState
 from binsync.model.job_requests import Repair, Scope
+from binsync.model.jobs import CauseKind
 
 RUNNING = RuleState(definition="first", shape="s", mirrored=["t:.*"], cached=["page:.*"])
 

@@ -8,7 +8,8 @@ from binsync.admin.rule_status import rule_statuses
 from binsync.admin.status import LaneStatus
 from binsync.cli.board import COLORS, Board
 from binsync.engine.monitoring.counters import Letters
-from binsync.model.checkpoint import Cause, Checkpoint, Position, Rates, Reconcile, RuleState
+from binsync.model.checkpoint import Checkpoint, Position, Rates, RuleState
+from binsync.model.jobs import Cause, Reconcile
 from binsync.sandbox.server import HOST
 from tests.scenes import STRING, fill, rule
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Scope
+from binsync.model.jobs import CauseKind
 from tests.engine.simulated.world import Cost, pages, rule
 from tests.memory.script import Point
 from tests.memory.state import StoredState

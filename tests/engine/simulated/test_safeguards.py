@@ -3,8 +3,8 @@
 import pytest
 
 from binsync.errors import BinsyncError, Refused
-from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Scope
+from binsync.model.jobs import CauseKind
 from tests.engine.simulated.world import Cost, pages
 from tests.memory.state import StoredState
 

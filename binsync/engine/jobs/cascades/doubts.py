@@ -12,8 +12,8 @@ from binsync.mapping.foreign_keys.replay import is_spelled_alike, may_be_cut
 from binsync.mapping.projection import attempt
 from binsync.mapping.rendering import key_renderer
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Doubt, Image, Job
+from binsync.model.jobs import CauseKind
 from binsync.model.schema import ForeignKey, Kind
 from binsync.model.values import key_text
 

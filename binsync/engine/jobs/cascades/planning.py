@@ -8,8 +8,8 @@ from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.mapping.foreign_keys.links import is_searchable
 from binsync.mapping.foreign_keys.replay import DEEPEST_CASCADE
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import CauseKind
 from binsync.model.job_requests import Image, Repair
+from binsync.model.jobs import CauseKind
 from binsync.model.schema import ForeignKey, TableName
 from binsync.model.values import key_text
 

@@ -10,8 +10,8 @@ from binsync.engine.pipeline.outbox import Outbox
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.mapping.foreign_keys.references import key_at
 from binsync.model.batch import Batch
-from binsync.model.checkpoint import Cascade, CauseKind
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import Cascade, CauseKind
 from binsync.model.schema import TableName
 from binsync.model.values import Row
 from binsync.sinks.capabilities import Referrer, Searches

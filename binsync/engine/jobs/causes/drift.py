@@ -10,8 +10,9 @@ from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding, BoundTemplate
 from binsync.mapping.expressions import Expression
 from binsync.mapping.foreign_keys.cascades import lowered
-from binsync.model.checkpoint import CauseKind, Drift, KeySweep, Reread
+from binsync.model.checkpoint import Drift
 from binsync.model.job_requests import Doubt, Job, Repair, Scope
+from binsync.model.jobs import CauseKind, KeySweep, Reread
 from binsync.model.schema import Kind, Table, TableName
 from binsync.model.values import Key
 

@@ -15,8 +15,9 @@ from binsync.mapping.binding import Binding, BoundTemplate, Invalidation
 from binsync.mapping.cached_keys import KeyOwners
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.mapping.inversion import Inverse
-from binsync.model.checkpoint import Checkpoint, Comparison, KeySweep
+from binsync.model.checkpoint import Checkpoint
 from binsync.model.job_requests import Doubt, Job, Lapse, Repair, Scope
+from binsync.model.jobs import Comparison, KeySweep
 from binsync.model.schema import TableName
 
 

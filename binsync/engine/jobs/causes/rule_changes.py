@@ -9,8 +9,9 @@ from binsync.engine.jobs.causes.ladder import binding_of, data_repair, key_sweep
 from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.ownership import cached_templates, rule_states
 from binsync.engine.plan.plan import Plan
-from binsync.model.checkpoint import CauseKind, Checkpoint, RuleState, TablePause
+from binsync.model.checkpoint import Checkpoint, RuleState, TablePause
 from binsync.model.job_requests import Doubt, Job, Lapse, Repair, Scope
+from binsync.model.jobs import CauseKind
 from binsync.model.schema import TableName, table_named
 
 log = structlog.get_logger()

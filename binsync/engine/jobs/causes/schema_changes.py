@@ -10,8 +10,8 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.binding import Binding
 from binsync.mapping.foreign_keys.cascades import lowered
-from binsync.model.checkpoint import CauseKind, KeySweep
 from binsync.model.job_requests import Doubt, Lapse, Repair
+from binsync.model.jobs import CauseKind, KeySweep
 from binsync.model.schema import Kind, Table, TableName, table_named
 from binsync.source.changes import UNREADABLE, Gap, SchemaChange
 

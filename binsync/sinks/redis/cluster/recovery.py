@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from binsync.model.checkpoint import CauseKind, Checkpoint, Stored
+from binsync.model.checkpoint import Checkpoint
 from binsync.model.job_requests import Repair
+from binsync.model.jobs import CauseKind
+from binsync.model.stored import Stored
 from binsync.sinks.state_store import Record
 
 

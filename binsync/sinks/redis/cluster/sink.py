@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from binsync.model.checkpoint import Checkpoint, KeySweep, Purge, Reconcile
+from binsync.model.checkpoint import Checkpoint
+from binsync.model.jobs import KeySweep, Purge, Reconcile
 from binsync.sinks.capabilities import Step
 from binsync.sinks.protocol import Commit, Opened, OwnedByRule, Written, full
 from binsync.sinks.redis.client import Client, Redirected

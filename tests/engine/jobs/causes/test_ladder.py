@@ -12,8 +12,9 @@ from binsync.engine.jobs.job_queue import JobQueue
 from binsync.engine.plan.holds import Hold
 from binsync.engine.plan.plan import Plan
 from binsync.errors import Problem
-from binsync.model.checkpoint import CauseKind, Checkpoint, Position
+from binsync.model.checkpoint import Checkpoint, Position
 from binsync.model.job_requests import Doubt, Repair
+from binsync.model.jobs import CauseKind
 from binsync.model.lane_id import LaneId
 from binsync.model.schema import TableName
 from binsync.source.binlog.events import Statement
