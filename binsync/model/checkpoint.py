@@ -152,6 +152,7 @@ class Checkpoint(Stored):
     created: dict[str, int] = {}  # When each followed table was made, by this server's catalog.
     altered: dict[str, tuple[int, int]] = {}  # From and until when logged DDL may have made these anew.
     restored: dict[str, int] = {}  # Made without a trace in the log: the last write that a copy has seen, or 0.
+    unproven: list[str] = []  # Those of them that logged DDL may have made, in a part of the log that was skipped.
 
     def oldest_job(self) -> int | None:
         """Its serial. Paused rules' jobs can't run, and don't count."""

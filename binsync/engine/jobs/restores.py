@@ -15,7 +15,7 @@ from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.plan.plan import Plan
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.model.checkpoint import Checkpoint
-from binsync.model.job_requests import Doubt
+from binsync.model.job_requests import Doubt, Repair, Scope
 from binsync.model.jobs import CauseKind, Reconcile
 from binsync.model.schema import TableName, table_named
 from binsync.source.changes import SchemaChange
@@ -188,11 +188,19 @@ class RestoreWatch:
         unlogged += [name for name, at in self.doubtful.items() if self._is_missed(name, at)]
         checkpoint.created |= {str(name): moment for name, moment in self.doubtful.items()}
         self.doubtful = {}
+        unproven = {str(name) for name in unlogged if not self._unreconciled(name)}
+        earlier = checkpoint.restored.keys() - map(str, unlogged)
+        checkpoint.unproven = sorted(unproven | earlier.intersection(checkpoint.unproven))
         for text in map(str, unlogged):
             checkpoint.restored[text], self.busy_looks[text] = 0, QUIET_SECONDS
             self.logged.discard(text)
             self.last_keys.pop(text, None)
         return True
+
+    def _unreconciled(self, name: TableName) -> frozenset[str]:
+        """Its rules, but for those that wait to be copied and wiped anyway, as after a purged binlog."""
+        causes = ((rule, self.checkpoint.due.get(rule)) for rule in self.active.plan.rules_using(name))
+        return frozenset(rule for rule, cause in causes if not cause or cause.spares_cache or cause.first_start)
 
     def _watch_loads(self, plan: Plan, names: dict[str, TableName]) -> None:
         """A dump loads one table after another, so the copy waits for them all. A locked one would stall the lane."""
@@ -230,8 +238,15 @@ class RestoreWatch:
         except TableLocked:  # Another table of these rules, which the dump may have reached.
             return
         serial = None if all(restored[text] for text in changed) else OLDEST_SERIAL
-        doubts = (Doubt(names[text], CauseKind.TABLE_RESTORED, REASON, serial=serial) for text in changed)
+        doubts = (
+            Doubt(name, CauseKind.TABLE_RESTORED, REASON, rules=self._unreconciled(name), serial=serial)
+            for name in (names[text] for text in changed)
+        )
         climb(self.active.plan, self.jobs, doubts)
+        # Whoever waits for the restore must wait for the reconciles that stand in for its repair.
+        self.jobs.require(
+            Repair(rules & self.checkpoint.due.keys(), CauseKind.TABLE_RESTORED, REASON, Scope.DATA, serial)
+        )
         for text in changed:
             restored[text], self.busy_looks[text] = written[text], 0
 

@@ -47,6 +47,8 @@ def resumed(known: Checkpoint, server: str, now: Offset, lapse: Break | None) ->
     checkpoint.skipped |= skips or (server != checkpoint.server and bool(checkpoint.position.partial))
     if server != checkpoint.server:
         checkpoint.created, checkpoint.altered = {}, {}
+        # This server's last write of such a table would look like more of a load.
+        checkpoint.restored = {name: at for name, at in checkpoint.restored.items() if name not in checkpoint.unproven}
         checkpoint.server, checkpoint.file = server, None
         checkpoint.position.partial, checkpoint.position.offset = "", 0
     if lapse:
