@@ -205,3 +205,18 @@ def test_a_change_of_owner_before_mariadb_starts_is_no_restore(agent, redis_serv
         server.start()
         agent.once()
     assert not reconciled(agent)
+
+
+def test_ddl_in_a_purged_binlog_costs_no_second_wipe(agent, redis_server):
+    with MysqlServer("8.4") as server:
+        server.sql("CREATE DATABASE shop")
+        fill(db := Database(server, "shop"))
+        agent.configure({"t": rule(STRING, PAGES)}, source={"url": db.url}).once()
+        await_later_second(db)
+        db.sql(REMAKE.format("t") + "INSERT INTO t VALUES (7, 'new'); FLUSH BINARY LOGS")
+        newest = db.sql("SHOW BINARY LOGS")[-1][0]
+        eventually(lambda: len(db.sql(f"PURGE BINARY LOGS TO '{newest}'; SHOW BINARY LOGS")) == 1)
+        agent.once()
+        assert_keys_are_right(db, redis_server)
+    assert [each["kind"] for each in agent.events("reconciled")] == ["first_start", "log_unavailable"]
+    assert not agent.events("repaired")
