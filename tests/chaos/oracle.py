@@ -90,20 +90,31 @@ def structures(cursor):
     return expected
 
 
-def stream_problems(cursor, entries):
-    """Each change gives the one row a value that it never had. None may repeat, and only a gap excuses a hole."""
+def stream_problems(cursor, entries, reread):
+    """Each change gives the one row a value that it never had. None may repeat, and only a gap excuses a hole.
+
+    But `reread` transactions were read in part on one server, and again on another. After a gap, each repeats a change.
+    """
     cursor.execute("SELECT n, era FROM tickets")
     changes = [
         None if each[b"op"] == b"gap" else (parse(each[b"before"]), parse(each[b"after"])) for _, each in entries
     ]
-    counts = Counter(str(change[1]) for change in changes if change)
+    counts, before_gap = Counter(), set()
+    for change in changes:
+        if not change:
+            before_gap = set(counts)
+        elif reread and str(change[1]) in before_gap:
+            before_gap.remove(str(change[1]))
+            reread -= 1
+        else:
+            counts[str(change[1])] += 1
     yield from (f"cache {STREAM}: the change to {row} is there {n} times" for row, n in counts.items() if n > 1)
     for earlier, later in pairwise([*changes, (cursor.fetchone(), None)]):
         if earlier and later and earlier[1] != later[0]:
             yield f"cache {STREAM}: nothing leads from {earlier[1]} to {later[0]}"
 
 
-def compare(connection, caches, search):
+def compare(connection, caches, search, reread):
     """A line for each difference, and how many entries were compared."""
     found = {(sink, key): value for sink, cache in caches.items() for key, value in contents(cache).items()}
     entries = caches["cache"].primaries[0].client.xrange(STREAM)
@@ -114,7 +125,7 @@ def compare(connection, caches, search):
             expected |= {("cache", f"plans:{name}:{id}"): {"id": id, "seats": seats} for id, seats in cursor}
     with connection.cursor(DictCursor) as cursor:
         expected |= {("cache", key): value for key, value in structures(cursor).items()}
-        in_stream = list(stream_problems(cursor, entries))
+        in_stream = list(stream_problems(cursor, entries, reread))
         for name, query in MIRRORS.items():
             cursor.execute(query)
             rows = [row | {key: json.loads(f"[{row[key] or ''}]") for key in LISTS if key in row} for row in cursor]

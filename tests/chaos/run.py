@@ -112,7 +112,9 @@ class Run:
             if PREFIX in self.planted.excused:  # Its rows may be lost, which would wipe the cache in the next round.
                 self.workload.commit_prepared()
             stage.agents[0].wait(timeout=PATIENCE)
-            differences, compared = oracle.compare(connection, stage.caches, stage.search)
+            moves = [each for each in stage.events("reconciling") if "in the middle of a write" in each["cause"]]
+            reread = sum((each["lane"], each["rule"]) == ("cache", "tickets") for each in moves)
+            differences, compared = oracle.compare(connection, stage.caches, stage.search, reread)
             differences += self.planted.problems(connection.cursor())
         self.compared += compared
         for problem in [*differences, *(f"a lane stopped: {event}" for event in stage.events("stopped"))]:
