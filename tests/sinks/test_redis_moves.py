@@ -11,8 +11,8 @@ from binsync.model.checkpoint import Checkpoint, LogFile, Position, RuleState
 from binsync.sandbox import RedisCluster
 from binsync.sinks.protocol import Commit
 from binsync.sinks.redis.client import Client
-from binsync.sinks.redis.detection import open_redis
 from binsync.sinks.redis.store import RedisStore
+from tests.sinks.writers import leading
 
 STATE = "binsync:shop:cache:state"
 SERVERS = [str(uuid.UUID(int=number)) for number in range(200)]
@@ -22,13 +22,6 @@ def checkpoint_at(number, **members):
     gtids = ",".join(f"{server}:1-{number if server == SERVERS[70] else 5}" for server in SERVERS)
     moving = {"read_at": gtids, "clock": number, "committed_at": number, "file": LogFile(number=1, created=number)}
     return Checkpoint(server="s", position=Position(gtids=gtids), **moving | members)
-
-
-@contextlib.contextmanager
-def leading(url):
-    with contextlib.closing(open_redis(url, "shop", "cache")) as sink:
-        sink.state.claim(sink.state.load(), Candidate().lease())
-        yield sink
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import orjson
 import pytest
 
 from binsync.config.loading import load
-from binsync.engine.runtime.lease import Candidate
 from binsync.errors import Outage
 from binsync.model.batch import FAILED, KEYSPACE, Batch
 from binsync.model.checkpoint import Ahead, Checkpoint, DeadLetter, Position
@@ -17,7 +16,6 @@ from binsync.sinks.protocol import Commit
 from binsync.sinks.redis import structures
 from binsync.sinks.redis.client import Client
 from binsync.sinks.redis.cluster.topology import slot_of
-from binsync.sinks.redis.detection import open_redis
 from binsync.sinks.redis.sink import Redis
 from binsync.sinks.state_store import StateChanged
 from binsync.source.binlog import client as binlog_client
@@ -26,6 +24,7 @@ from binsync.source.server.failover import judge
 from binsync.source.server.gtid import GtidSet
 from tests.agent import lane_in_process
 from tests.scenes import STRING, assert_keys_are_right, fill_many, rule
+from tests.sinks.writers import leading
 
 A, B = "aaaaaaaa-0000-0000-0000-000000000001", "bbbbbbbb-0000-0000-0000-000000000002"
 STATE = "binsync:shop:cache:state"
@@ -35,13 +34,6 @@ WIDE = orjson.dumps([text for column in range(31) for text in (f"column_{column}
 
 class Killed(BaseException):
     pass
-
-
-@contextlib.contextmanager
-def leading(url):
-    with contextlib.closing(open_redis(url, "shop", "cache")) as sink:
-        sink.state.claim(sink.state.load(), Candidate().lease())
-        yield sink
 
 
 @contextlib.contextmanager

@@ -1,10 +1,7 @@
 """Redis doesn't roll a failed script back, and a stream must still get each entry once."""
 
-import contextlib
-
 import pytest
 
-from binsync.engine.runtime.lease import Candidate
 from binsync.errors import Outage
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint, Position
@@ -12,7 +9,7 @@ from binsync.model.forms import Form
 from binsync.sandbox import RedisCluster, RedisServer
 from binsync.sinks.protocol import Commit
 from binsync.sinks.redis.cluster.topology import slot_of
-from binsync.sinks.redis.detection import open_redis
+from tests.sinks.writers import leading
 
 LAST = 2**64 - 1
 LETTERS = "binsync:shop:cache:letters"
@@ -39,13 +36,6 @@ def sink(shared_server, redis):
 
 def allow(redis, rights="~* +@all"):
     redis.execute_command("ACL", "SETUSER", "agent", "reset", "on", ">password", *rights.split(" ", 2))
-
-
-@contextlib.contextmanager
-def leading(url):
-    with contextlib.closing(open_redis(url, "shop", "cache")) as sink:
-        sink.state.claim(sink.state.load(), Candidate().lease())
-        yield sink
 
 
 def write(sink, *streams):

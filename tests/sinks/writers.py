@@ -1,8 +1,10 @@
 """An OpenSearch sink that leads its lane, without the engine."""
 
+import contextlib
 import json
 
 from binsync.engine.jobs.job_queue import JobQueue
+from binsync.engine.runtime.lease import Candidate
 from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint, Lease, Position, RuleState
 from binsync.model.jobs import Cause, Reconcile
@@ -10,6 +12,7 @@ from binsync.model.lane_id import LaneId
 from binsync.sinks.opensearch.index_definition import STAMP_MAPPING
 from binsync.sinks.opensearch.sink import OpenSearch
 from binsync.sinks.protocol import Commit, OwnedKeys
+from binsync.sinks.redis.detection import open_redis
 
 
 class Writer:
@@ -48,3 +51,10 @@ class Writer:
 
     def letters(self):
         return {letter.entry: letter.reason for letter in self.sink.state.letters()}
+
+
+@contextlib.contextmanager
+def leading(url):
+    with contextlib.closing(open_redis(url, "shop", "cache")) as sink:
+        sink.state.claim(sink.state.load(), Candidate().lease())
+        yield sink
