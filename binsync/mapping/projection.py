@@ -42,9 +42,6 @@ class Invalidator:
     columns: frozenset[str]
     form: Form | None
 
-    def marks(self, batch: Batch) -> set[str]:
-        return batch.signals[self.form] if self.form else batch.stale
-
 
 class Projection:
     """All of a lane's rules on one table. A new row has `columns`; an old one only the first `old_count`.
@@ -184,7 +181,7 @@ class Projection:
         for invalidator in self.invalidators:
             if invalidator.columns <= known:
                 rows = [row for row in (before, after) if row is not None]
-                invalidator.marks(batch).update(keys_despite_errors(invalidator.any_keys, rows))
+                batch.marks(invalidator.form).update(keys_despite_errors(invalidator.any_keys, rows))
             else:
                 blind.add(invalidator.rule)
         for mirror in self.mirrors:
@@ -294,7 +291,7 @@ def clear_if_left(mirror: Mirror, old: Row, new: Row | None, batch: Batch) -> No
 
 
 def invalidate(invalidator: Invalidator, changes: Sequence[Change], batch: Batch) -> None:
-    stale = invalidator.marks(batch)
+    stale = batch.marks(invalidator.form)
     try:
         if watched := invalidator.watched:
             keys = invalidator.keys

@@ -43,6 +43,10 @@ class Batch:
         others = sum(map(len, self.signals.values())) + sum(map(len, self.events.values()))
         return len(self.stale) + sum(map(len, self.writes.values())) + sum(map(len, self.dirty.values())) + others
 
+    def marks(self, form: Form | None) -> set[str]:
+        """Where an invalidation of this form puts its keys."""
+        return self.signals[form] if form else self.stale
+
     def letters(self) -> list[DeadLetter]:
         """The failures that no later write replaced."""
         return [letter for (target, at), letter in self.failures.items() if self.writes[target].get(at) == FAILED]

@@ -37,9 +37,9 @@ class KeySweeper:
         firsts = {job.rule: job for job in reversed(self.checkpoint.key_sweeps)}.values()
         may_read = self.pace.allows(time.monotonic())
         ready = [job for job in firsts if self.rests.allows(job.rule) and (may_read or not job.pruned)]
-        # Whether a key is one row's is judged by today's tables, so the stream must have passed the DDL behind them.
         locked = self.active.source.tables.locked()
         ready = [job for job in ready if not (job.pruned and any(name in locked for name in job.tables))]
+        # Whether a key is one row's is judged by today's tables, so the stream must have passed the DDL behind them.
         if not (ready and passed.covers(self.active.plan.read_until)):
             return False
         self.turns += 1

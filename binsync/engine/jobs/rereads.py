@@ -67,10 +67,10 @@ class Rereader:
         batch, table = self.outbox.batch, projection.table
         before = len(batch)
         for invalidator in projection.invalidators:
-            invalidator.marks(batch).update(keys_despite_errors(invalidator.any_keys, rows))
+            batch.marks(invalidator.form).update(keys_despite_errors(invalidator.any_keys, rows))
         bindings = self.active.plan.bindings_on(table.name) if job.columns == table.key else ()
         for output in (output for binding in bindings for output in binding.invalidations):
-            marks = batch.signals[output.form] if output.form else batch.stale
+            marks = batch.marks(output.form)
             for template in (each for each in output.keys if drift.needs_no_row(each, table)):
                 marks.update(drift.key_without_row(template, table, key) for key in job.keys)
         self.read, self.deleted = self.read + len(rows), self.deleted + len(batch) - before

@@ -10,7 +10,7 @@ from binsync.mapping.binding import BoundTemplate, Invalidation
 from binsync.mapping.foreign_keys.cascades import lowered
 from binsync.mapping.foreign_keys.replay import is_spelled_alike, may_be_cut
 from binsync.mapping.projection import attempt
-from binsync.mapping.rendering import key_renderer
+from binsync.mapping.rendering import Renderer, key_renderer
 from binsync.model.batch import Batch
 from binsync.model.job_requests import Doubt, Image, Job
 from binsync.model.jobs import CauseKind
@@ -33,10 +33,9 @@ class CascadeDoubts:
         if any(len(values) < len(self.columns) for values in (old, new) if values is not None):  # Logged in part.
             self.jobs.add(self._repairs(new is None, None))
             return
-        for output, template in self.named:
-            render = key_renderer(template, None, self.positions)
+        for output, render in self.renderers:
             keys = (attempt(render, tuple(values.values())) for values in (old, new) if values)
-            (batch.signals[output.form] if output.form else batch.stale).update(filter(None, keys))
+            batch.marks(output.form).update(filter(None, keys))
         if new is None:
             self.jobs.add(self.after_delete)
         else:  # The changed rows are told by the values that they got.
@@ -52,6 +51,10 @@ class CascadeDoubts:
     @functools.cached_property
     def after_delete(self) -> list[Job]:
         return list(self._repairs(True, {}))
+
+    @functools.cached_property
+    def renderers(self) -> list[tuple[Invalidation, Renderer]]:
+        return [(output, key_renderer(template, None, self.positions)) for output, template in self.named]
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:

@@ -37,11 +37,16 @@ def repairs_for(plan: Plan, checkpoint: Checkpoint, doubt: Doubt) -> Iterator[Jo
         if rule in plan.rules_on(name) and not is_skipped(plan, checkpoint, rule, name):
             yield from own_repairs(plan, binding_of(plan, rule, name), doubt)
         watches = [watch for watch in plan.watches_on(name) if watch.edges and watch.lookup.rule == rule]
-        is_linked = doubt.columns is None or bool(doubt.columns & lowered(plan.links_of(name).columns()))
+        is_linked = reaches_links(plan, name, doubt)
         for root in {each.lookup.table for each in watches if is_linked or each.uses(doubt.columns or frozenset())}:
             yield from own_repairs(
                 plan, binding_of(plan, rule, root), Doubt(root, doubt.kind, doubt.reason, serial=doubt.serial), False
             )
+
+
+def reaches_links(plan: Plan, name: TableName, doubt: Doubt) -> bool:
+    """Whether whole rows are in doubt, or the foreign keys that documents record."""
+    return doubt.columns is None or bool(doubt.columns & lowered(plan.links_of(name).columns()))
 
 
 def is_skipped(plan: Plan, checkpoint: Checkpoint, rule: str, name: TableName) -> bool:
@@ -64,7 +69,7 @@ def own_repairs(plan: Plan, binding: Binding, doubt: Doubt, is_own_table: bool =
         yield key_sweep(binding, keys, doubt, doubt.only_gone and name in plan.tables)
     if binding.feeds and is_own_table:
         yield Lapse(binding.feeds, name)
-    is_linked = changed is None or bool(changed & lowered(plan.links_of(name).columns()))
+    is_linked = reaches_links(plan, name, doubt)
     if binding.documents and (is_linked or replace(bare, documents=binding.documents).uses(changed or frozenset())):
         yield data_repair(plan, binding, doubt)
 
