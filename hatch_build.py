@@ -31,7 +31,7 @@ DIRECTIVES = {
     "annotation_typing": False,
     "auto_pickle": False,
 }
-FLAGS = "-shared -fPIC -O2 -fwrapv -fno-strict-aliasing -DNDEBUG"
+FLAGS = "-shared -fPIC -O3 -fwrapv -fno-strict-aliasing -DNDEBUG"
 MOST_JOBS = 4  # A container may see all of its host's cores, and have little memory.
 
 

@@ -6,6 +6,8 @@ cdef class Journal:
 
     cdef object key(self, row)
 
+    cdef bint has_key(self, old, key) except -1
+
     cdef object row(self, row)
 
     @cython.locals(records=list, writes=dict, place=Py_ssize_t)

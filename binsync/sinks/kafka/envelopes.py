@@ -54,7 +54,7 @@ class EventSender:
         update, delete = self._ending(b"u"), self._ending(b"d")
         for subject, address, key, before, after, origin, other_key in records:
             if origin is not last_origin or subject is not last_subject:
-                last_origin, name, second = origin, origin[0], origin[1]
+                last_origin, (name, second) = origin, origin
                 gtid = f'"{name}"'.encode() if name else NOTHING
                 if second != last_second or subject is not last_subject:
                     last_subject, last_second = subject, second

@@ -4,74 +4,77 @@ from typing import Any
 
 from orjson import dumps
 
-from binsync.compiled import is_compiled
 from binsync.model.values import DUMP_OPTIONS, plain
 from binsync.source.binlog.rows import slices
 
-# Up to so many bytes, a compiled loop is cheaper than a call. An uncompiled one never is.
-LOOPED = 256 if is_compiled() else 0
 FIRST_SIZE, KEPT_SIZE = 256, 16 << 10
 SMALLEST, LARGEST = -(2**63), 2**63 - 1
+SHORT = min(24, slices.LOOPED)  # So many bytes are copied sooner than a view of their place is made.
+MOST_DIGITS = 20  # Of 64 bits.
 QUOTE, BACKSLASH, ZERO = b'"\\0'
-IS_PLAIN = bytes([32 <= byte < 127 and byte not in b'"\\' for byte in range(256)])
 
 
 class JsonBuffer:
-    """It holds the first `size` bytes of `data`."""
+    """It holds the first `size` bytes of `data`. Compiled, it is quicker to write through `view`."""
 
     def __init__(self) -> None:
-        self.data, self.size = bytearray(FIRST_SIZE), 0
+        self.size = 0
+        self.use(bytearray(FIRST_SIZE))
 
-    def reserve(self, count: int) -> None:
-        if count > len(self.data) - self.size:
+    def use(self, data: bytearray) -> None:
+        self.data, self.capacity = data, len(data)
+        self.view = memoryview(data)
+
+    def claim(self, count: int) -> int:
+        """Adds so many bytes, and returns where they are to be written."""
+        at = self.size
+        if count > self.capacity - at:
             self.grow(count)
+        self.size = at + count
+        return at
 
     def grow(self, count: int) -> None:
-        self.data += bytes(self.size + count)
+        self.use(self.data + bytes(self.size + count))
 
     def byte(self, byte: int) -> None:
-        self.reserve(1)
-        self.data[self.size] = byte
-        self.size += 1
+        at = self.claim(1)
+        self.view[at] = byte
 
     def append(self, text: bytes) -> None:
-        self.extend(text, 0, len(text))
+        self.put(self.claim(len(text)), text, 0, len(text))
 
     def extend(self, source: bytes, start: int, end: int) -> None:
-        """The bounds must lie within `source`."""
-        self.reserve(end - start)
-        data, at = self.data, self.size
-        self.size += end - start
-        if end - start > LOOPED:
-            data[at : self.size] = source[start:end]
+        self.put(self.claim(end - start), source, start, end)
+
+    def put(self, at: int, source: bytes, start: int, end: int) -> None:
+        """Into bytes that were claimed. The bounds must lie within `source`."""
+        if end - start <= SHORT:
+            _copy(self.view, at, slices.readable(source, start, end), start, end - start)
         else:
-            for place in range(start, end):
-                data[at] = source[place]
-                at += 1
+            self.put_long(at, source, start, end)
+
+    def put_long(self, at: int, source: bytes, start: int, end: int) -> None:
+        if end - start <= slices.LOOPED:
+            _fill(self.view[at : at + end - start], slices.readable(source, start, end), start)
+        else:
+            self.data[at : at + end - start] = source[start:end]
 
     def digits(self, number: int, count: int) -> None:
         """So many at least, with zeros before."""
-        if LOOPED:
-            needed, rest = 1, number // 10
-            while rest:
-                needed, rest = needed + 1, rest // 10
+        if slices.LOOPED:
+            needed, limit = 1, 10
+            while number >= limit and needed < MOST_DIGITS:
+                needed, limit = needed + 1, limit * 10
             count = max(count, needed)
-            self.reserve(count)
-            data, start = self.data, self.size
-            self.size += count
-            while count:
-                count -= 1
-                data[start + count] = ZERO + number % 10
-                number //= 10
+            at = self.claim(count)
+            _write_digits(self.view, at, number, count)
         else:
             self.append(b"%0*d" % (count, number))
 
     def pair(self, before: int, number: int) -> None:
         """A byte, and a number below 100."""
-        self.reserve(3)
-        data, at = self.data, self.size
-        data[at], data[at + 1], data[at + 2] = before, ZERO + number // 10, ZERO + number % 10
-        self.size = at + 3
+        at = self.claim(3)
+        self.view[at], self.view[at + 1], self.view[at + 2] = before, ZERO + number // 10, ZERO + number % 10
 
     def integer(self, number: int) -> None:
         if number >= 0:
@@ -83,27 +86,17 @@ class JsonBuffer:
 
     def string(self, source: bytes, start: int, end: int) -> None:
         """From UTF-8."""
-        if end - start > LOOPED or not self.plain_string(source, start, end):
+        if end - start > slices.LOOPED or not slices.is_plain(source, start, end):
             self.append(dumps(source[start:end].decode("utf-8", "replace")))
-
-    def plain_string(self, source: bytes, start: int, end: int) -> bool:
-        """Adds nothing unless all is ASCII that needs no escape."""
-        self.reserve(end - start + 2)
-        data, at, is_plain = self.data, self.size + 1, IS_PLAIN
-        for place in range(start, end):
-            byte = source[place]
-            if not is_plain[byte]:
-                return False
-            data[at] = byte
-            at += 1
-        data[self.size] = data[at] = QUOTE
-        self.size = at + 1
-        return True
+        else:
+            at = self.claim(end - start + 2)
+            self.put(at + 1, source, start, end)
+            self.view[at] = self.view[at + end - start + 1] = QUOTE
 
     def value(self, value: Any) -> None:
         if type(value) is int and SMALLEST <= value <= LARGEST:
             self.integer(value)
-        elif type(value) is str and len(value) <= LOOPED and value.isascii():
+        elif type(value) is str and len(value) <= slices.LOOPED and value.isascii():
             self.string(value.encode(), 0, len(value))
         else:
             self.append(dumps(value) if type(value) is float else dumps(value, plain, DUMP_OPTIONS))
@@ -123,27 +116,16 @@ class JsonBuffer:
 
     def enclose(self, start: int) -> None:
         """Makes a string of the JSON from there on. That has no control characters."""
-        text, self.size = bytes(self.data[start : self.size]), start
-        if len(text) > LOOPED:
+        text, self.size = slices.copied(self.data, start, self.size), start
+        if len(text) > slices.LOOPED:
             self.string(text, 0, len(text))
         else:
-            self.printable_string(text)
-
-    def printable_string(self, text: bytes) -> None:
-        self.reserve(2 * len(text) + 2)
-        data, at = self.data, self.size + 1
-        for byte in text:
-            if byte in (QUOTE, BACKSLASH):
-                data[at] = BACKSLASH
-                at += 1
-            data[at] = byte
-            at += 1
-        data[self.size] = data[at] = QUOTE
-        self.size = at + 1
+            at = self.claim(2 * len(text) + 2)
+            self.size = _write_quoted(self.view, at, text)
 
     def take(self) -> bytes:
         size, self.size = self.size, 0
-        return slices.head(self.data, size)
+        return slices.copied(self.data, 0, size)
 
     def text(self) -> str:
         size, self.size = self.size, 0
@@ -151,6 +133,40 @@ class JsonBuffer:
 
     def release(self) -> None:
         """A lane has a buffer for each table, so none may stay large."""
-        if len(self.data) > KEPT_SIZE:
-            self.data = bytearray(KEPT_SIZE)
+        if self.capacity > KEPT_SIZE:
+            self.use(bytearray(KEPT_SIZE))
         self.size = 0
+
+
+# These loops get the view as an argument, so that its bounds stay in a register.
+
+
+def _copy(view: memoryview, at: int, chars: bytes, start: int, size: int) -> None:
+    for place in range(size):
+        view[at + place] = chars[start + place]
+
+
+def _fill(view: memoryview, chars: bytes, start: int) -> None:
+    """The compiler sees that this stays within bounds, and moves many bytes at a time."""
+    for place in range(len(view)):
+        view[place] = chars[start + place]
+
+
+def _write_digits(view: memoryview, at: int, number: int, count: int) -> None:
+    while count:
+        count -= 1
+        view[at + count] = ZERO + number % 10
+        number //= 10
+
+
+def _write_quoted(view: memoryview, at: int, text: bytes) -> int:
+    """Returns where the string ends."""
+    view[at] = QUOTE
+    for byte in text:
+        if byte in (QUOTE, BACKSLASH):
+            at += 1
+            view[at] = BACKSLASH
+        at += 1
+        view[at] = byte
+    view[at + 1] = QUOTE
+    return at + 2

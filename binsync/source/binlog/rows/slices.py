@@ -1,17 +1,47 @@
-"""Slices of bytes. Compiled: Cython's own make three Python objects on the way to each."""
+"""Ranges of bytes, whose bounds are checked once. Compiled: Cython's own slices make three Python objects each."""
+
+from binsync.compiled import is_compiled
+
+# Up to so many bytes, a compiled loop is cheaper than a call. An uncompiled one never is.
+LOOPED = 1024 if is_compiled() else 0
+
+
+def readable(data: bytes, start: int, end: int) -> bytes:
+    """`data`, to be read from `start` to `end` only. Compiled, it is a pointer, which has no bounds of its own."""
+    if not 0 <= start <= end <= len(data):
+        raise IndexError("a range overruns its bytes")
+    return data
 
 
 def piece(data: bytes, start: int, end: int) -> bytes:
-    """`data[start:end]`. Compiled, `chars` has no bounds of its own, so they are checked here."""
+    """`data[start:end]`."""
     if not 0 <= start <= end <= len(data):
         return data[start:end]
     chars = data
     return chars[start:end]
 
 
-def head(data: bytearray, size: int) -> bytes:
-    """A copy of its first bytes."""
-    if not 0 <= size <= len(data):
+def copied(data: bytearray, start: int, end: int) -> bytes:
+    if not 0 <= start <= end <= len(data):
         raise IndexError("more bytes than there are")
     chars = data
-    return bytes(chars[:size])
+    return b"" + chars[start:end]  # Compiled, the slice is bytes already, and `bytes()` takes long to see that.
+
+
+def are_equal(data: bytes, one: int, other: int, size: int) -> bool:
+    """Of the ranges of this size that start at the two places."""
+    if size > LOOPED:
+        return data.startswith(piece(data, one, one + size), other)
+    chars, difference = readable(data, min(one, other), max(one, other) + size), 0
+    for at in range(size):
+        difference |= chars[one + at] ^ chars[other + at]
+    return not difference
+
+
+def is_plain(data: bytes, start: int, end: int) -> bool:
+    """Whether all is ASCII that needs no escape in JSON. With no branch in it, the loop takes many bytes at a time."""
+    chars, is_odd = readable(data, start, end), False
+    for at in range(start, end):
+        byte = chars[at]
+        is_odd |= (byte < 32) | (byte > 126) | (byte == 34) | (byte == 92)
+    return not is_odd

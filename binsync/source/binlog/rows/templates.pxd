@@ -1,6 +1,6 @@
 cimport cython
 
-from binsync.source.binlog.rows cimport json_buffer, numbers, slices
+from binsync.source.binlog.rows cimport json_buffer, slices
 
 cdef object json_string
 

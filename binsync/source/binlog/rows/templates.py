@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from binsync.model.json_templates import JsonTemplate, json_string
-from binsync.source.binlog.rows import json_buffer, numbers, slices
+from binsync.source.binlog.rows import json_buffer, slices
 
 
 class Cell:
@@ -88,8 +88,4 @@ def is_same(data: bytes, one: Cell, other: Cell) -> bool:
     if not (one.end and other.end):
         return one.end == other.end
     size = one.end - one.start
-    if size != other.end - other.start:
-        return False
-    if size <= 8:
-        return numbers.little_endian(data, one.start, size) == numbers.little_endian(data, other.start, size)
-    return data.startswith(slices.piece(data, one.start, one.end), other.start)
+    return size == other.end - other.start and slices.are_equal(data, one.start, other.start, size)

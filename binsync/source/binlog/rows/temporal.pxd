@@ -2,7 +2,6 @@ cimport cython
 
 from binsync.source.binlog.rows cimport json_buffer, numbers
 
-cdef object EPOCH_DATES
 cdef bytes MONTH_DAYS
 
 @cython.locals(bits=size_t)
@@ -18,6 +17,9 @@ cdef bint write_timestamp(json_buffer.JsonBuffer out, bytes data, Py_ssize_t at,
 cdef int write_time(json_buffer.JsonBuffer out, bytes data, Py_ssize_t at, Py_ssize_t scale) except -1
 
 cdef bint _date(json_buffer.JsonBuffer out, size_t year, size_t month, size_t day) except -1
+
+@cython.locals(years=size_t, months=size_t)
+cdef int _epoch_date(json_buffer.JsonBuffer out, size_t days) except -1
 
 @cython.locals(months=size_t)
 cdef bint _packed_date(json_buffer.JsonBuffer out, size_t bits) except -1

@@ -8,11 +8,8 @@ from calendar import isleap
 
 from binsync.model.values import InvalidDate
 from binsync.source.binlog.rows import json_buffer, numbers
-from binsync.source.binlog.rows.memo import Memo
 
 DAYS_KEPT = 16384  # 45 years, in about 2 MB.
-EPOCH = datetime.date(1970, 1, 1)
-EPOCH_DATES = Memo[int, bytes](lambda days: (EPOCH + datetime.timedelta(days)).isoformat().encode(), DAYS_KEPT)
 MONTH_DAYS = bytes([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
@@ -43,7 +40,10 @@ def write_timestamp(out: json_buffer.JsonBuffer, data: bytes, at: int, scale: in
     """Seconds since 1970. Zero stands for the zero date."""
     seconds, fraction = numbers.big_endian(data, at, 4), numbers.big_endian(data, at + 4, (scale + 1) // 2)
     is_valid = seconds > 0 or fraction > 0
-    out.append(EPOCH_DATES[seconds // 86400] if is_valid else b"0000-00-00")
+    if is_valid:
+        _epoch_date(out, seconds // 86400)
+    else:
+        _date(out, 0, 0, 0)
     out.byte(ord("T"))
     _clock(out, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60)
     _fraction(out, fraction, scale)
@@ -68,6 +68,15 @@ def _date(out: json_buffer.JsonBuffer, year: int, month: int, day: int) -> bool:
     if not (0 < year <= 9999 and month <= 12 and day):
         return False
     return day <= MONTH_DAYS[month] or (month == 2 and day == 29 and isleap(year))
+
+
+def _epoch_date(out: json_buffer.JsonBuffer, days: int) -> None:
+    """So many days after 1970 began, up to 2106. Years start in March here, so that a leap day comes last."""
+    days += 671 + (days >= 47541)  # From March 1968. 2100 has no leap day.
+    years = (4 * days + 3) // 1461
+    days -= 1461 * years // 4
+    months = (5 * days + 2) // 153  # Each five months have so many days.
+    _date(out, 1968 + years + (months >= 10), (months + 2) % 12 + 1, days - (153 * months + 2) // 5 + 1)
 
 
 def _packed_date(out: json_buffer.JsonBuffer, bits: int) -> bool:
