@@ -1,9 +1,9 @@
 cimport cython
 
-from binsync.source.binlog.rows cimport json_buffer, numbers, slices, templates
+from binsync.source.binlog.rows cimport json_buffer, numbers, slices, templates, temporal
 
 cdef int NULL_MARK, TWO_BYTES, SHORT_NUMBER, TEXT, INTEGER, DECIMAL, DATETIME, TIMESTAMP, CONVERTED
-cdef object DATES, InvalidDate
+cdef object InvalidDate
 
 @cython.locals(at=Py_ssize_t, end=Py_ssize_t, following=Py_ssize_t)
 cpdef Py_ssize_t cut(bytes buffer, list packets) except -1
@@ -11,12 +11,12 @@ cpdef Py_ssize_t cut(bytes buffer, list packets) except -1
 cdef class TextCell(templates.Cell):
     cdef int code
     cdef object convert
-    cdef bint is_valued
+    cdef bint is_valued, is_printed_json
 
     @cython.locals(code=cython.int, at=Py_ssize_t, end=Py_ssize_t)
     cdef object value(self, json_buffer.JsonBuffer out, bytes data)
 
-    @cython.locals(start=Py_ssize_t)
+    @cython.locals(code=cython.int, at=Py_ssize_t, end=Py_ssize_t, start=Py_ssize_t)
     cdef int write(self, json_buffer.JsonBuffer out, bytes data) except -1
 
     @cython.locals(at=Py_ssize_t)
@@ -33,5 +33,10 @@ cdef class RowParser:
     )
     cpdef tuple parse(self, bytes data)
 
-@cython.locals(number=cython.longlong, index=Py_ssize_t, digit=cython.int)
+cdef bint _write_json(json_buffer.JsonBuffer out, bytes text) except -1
+
+@cython.locals(number=cython.longlong)
 cdef object _integer(bytes data, Py_ssize_t at, Py_ssize_t end)
+
+@cython.locals(number=cython.longlong, index=Py_ssize_t, digit=cython.int)
+cdef long long _digits(bytes data, Py_ssize_t at, Py_ssize_t end) except -2

@@ -58,6 +58,7 @@ class TextCell(templates.Cell):
         self.code = CONVERTED if column.kind in CONVERTERS else CODES.get(column.kind, TEXT)
         self.convert: Any = CONVERTERS.get(column.kind)
         self.is_valued, self.is_number = is_valued, self.code in (INTEGER, DECIMAL)
+        self.is_printed_json = column.sql_type == "json"  # So it is valid. MariaDB's is any text that was stored.
         self.start = self.end = 0
 
     def value(self, out: json_buffer.JsonBuffer, data: bytes) -> Any:
@@ -71,24 +72,30 @@ class TextCell(templates.Cell):
         return out.text() if self.write_moment(out, data) else InvalidDate(out.text())
 
     def write(self, out: json_buffer.JsonBuffer, data: bytes) -> None:
-        if self.code == TEXT:
-            out.string(data, self.start, self.end)
-        elif self.code == DECIMAL:
-            out.extend(data, self.start, self.end)
-        elif self.code in (DATETIME, TIMESTAMP):
+        code, at, end = self.code, self.start, self.end
+        if code == TEXT:
+            out.string(data, at, end)
+        elif code == DECIMAL or (code == INTEGER and at < end and data[at] != ord("0")):  # ZEROFILL pads with zeros.
+            out.extend(data, at, end)
+        elif code in (DATETIME, TIMESTAMP):
             start = out.size
             out.byte(ord('"'))
             out.end_moment(start, self.write_moment(out, data))
-        else:
+        elif not (self.is_printed_json and _write_json(out, slices.piece(data, at, end))):
             out.value(self.value(out, data))
 
     def write_moment(self, out: json_buffer.JsonBuffer, data: bytes) -> bool:
         """Returns whether it is valid."""
-        for at in range(self.start, self.end):
-            out.byte(ord("T") if data[at] == ord(" ") else data[at])
+        at = self.start
+        out.extend(data, at, min(at + 10, self.end))
+        if at + 10 < self.end:
+            out.byte(ord("T"))
+            out.extend(data, at + 11, self.end)
         if self.code == TIMESTAMP:
             out.byte(ord("Z"))
-        return type(DATES[slices.piece(data, self.start, self.start + 10)]) is not InvalidDate
+        return temporal.is_date(
+            _digits(data, at, at + 4), _digits(data, at + 5, at + 7), _digits(data, at + 8, at + 10)
+        )
 
 
 class RowParser:
@@ -127,13 +134,24 @@ class RowParser:
         return tuple(values)
 
 
+def _write_json(out: json_buffer.JsonBuffer, text: bytes) -> bool:
+    """Unless it must be parsed to give the same JSON as its value does."""
+    return 0 < len(text) <= slices.LOOPED and not numbers.may_be_inexact(text) and out.compacted(text)
+
+
 def _integer(data: bytes, at: int, end: int) -> int:
-    if not at < end <= min(at + SHORT_NUMBER, len(data)):
-        return int(data[at:end])
+    number = _digits(data, at, end) if at < end <= at + SHORT_NUMBER else -1
+    return number if number >= 0 else int(data[at:end])
+
+
+def _digits(data: bytes, at: int, end: int) -> int:
+    """Their number, or -1 if anything else is among them."""
+    if end > len(data):
+        return -1
     number = 0
     for index in range(at, end):
         digit = data[index] - 48
         if not 0 <= digit <= 9:
-            return int(data[at:end])
+            return -1
         number = number * 10 + digit
     return number

@@ -99,7 +99,7 @@ def test_kafkas_keys_and_rows_are_the_same_either_way(db, seed):
 
 def test_every_character_and_the_ends_of_each_range_are_written_alike(db):
     db.sql("CREATE TABLE t (id INT PRIMARY KEY, s TEXT, j JSON, n BIGINT, u BIGINT UNSIGNED, d DATE)")
-    texts = [*(f"a{chr(code)}b" for code in range(260)), "", "x" * 256, "x" * 257, "é" * 20_000]
+    texts = [*(f"a{chr(code)}b" for code in range(260)), "", "x" * 1024, "x" * 1025, "é" * 20_000]
     values = [f"CONVERT(x'{text.encode().hex()}' USING utf8mb4)" for text in texts]
     numbers = [(-(2**63), 2**64 - 1), (2**63 - 1, 0), (-1, 10**19), (0, 9)]
     days = ["2000-02-29", "1900-02-29", "2023-04-31", "0000-01-01", "2024-00-10", "9999-12-31", "2024-01-00"]
@@ -112,6 +112,20 @@ def test_every_character_and_the_ends_of_each_range_are_written_alike(db):
     assert_alike(logged, bind(logged.table, *OUTPUTS))
     assert_alike(logged, journaled(logged.table, "precise"))
     assert [new for _, new in logged.changes()] == logged.selected()
+
+
+def test_what_a_query_prints_with_spaces_or_zeros_is_written_alike(db):
+    db.sql("CREATE TABLE t (id INT(5) ZEROFILL PRIMARY KEY, j JSON, at DATETIME(3), ts TIMESTAMP NULL)")
+    documents = [
+        '{"a b": " c, d: e ", "": [ ], "n": {"k": [1, -2, true, null, {}]}}',
+        *('" "', "null", "0", "-0", "1.50", "1e2", "-999999999999999999", "9999999999999999999", '["\\\\" ", " "]'),
+        *(f'[ "{" x" * size}", 1 ]' for size in range(505, 512)),
+    ]
+    moments = ["2024-02-29 01:02:03.400", "2023-02-29 00:00:00", "0000-00-00 00:00:00", "2024-00-01 00:00:00"]
+    listed = (f"({at}, '{document}', '{moments[at % 4]}', {at % 2} * NOW())" for at, document in enumerate(documents))
+    logged = Logged(db, f"SET sql_mode = 'ALLOW_INVALID_DATES'; INSERT INTO t VALUES {', '.join(listed)}")
+    assert_alike(logged, bind(logged.table, *OUTPUTS))
+    assert_alike(logged, journaled(logged.table, "precise"))
 
 
 def test_a_value_without_a_json_form_is_left_to_the_mapper():

@@ -1,6 +1,7 @@
 """A template gives the bytes that its columns' values would, for any row that the decoder takes. No server."""
 
 import random
+from datetime import datetime, timedelta
 
 import orjson
 import pytest
@@ -62,13 +63,41 @@ def test_made_up_rows_are_written_as_their_values_are(seed):
     assert updates > 100
 
 
-@pytest.mark.parametrize("size", [0, 1, *range(236, 258), 20_000])
+@pytest.mark.parametrize("size", [0, 1, *range(1004, 1026), 20_000])
 def test_json_in_a_string_is_escaped_alike_at_any_length(size):
     template = object_template([("j", "j")])._replace(conversions=(json_string,))
     insert = decoder(Column("j", Kind.JSON, collation="utf8mb4_bin"), (Type.BLOB, 0, 4), template)
     for odd in '"', "\\", "\n", "\0", "\x7f", "é", "\u2028", "😀":
         text = orjson.dumps({odd: [odd * 2, "x" * size]})
         assert insert(len(text).to_bytes(4, "little") + text) == orjson.dumps({"j": text.decode()})
+
+
+def test_a_text_is_written_alike_at_any_length_and_wherever_its_odd_byte_is():
+    insert = decoder(Column("s", Kind.TEXT, collation="utf8mb4_bin"), (Type.BLOB, 0, 4), object_template([("s", "s")]))
+    for size in *range(70), 1023, 1024:
+        plain = "".join(chr(97 + at % 26) for at in range(size))
+        odd = (plain[:at] + each + plain[at:] for at in {0, size // 2, size} for each in '"\\\x1f\x7f\x80 ~')
+        for text in map(str.encode, (plain, *odd)):
+            assert insert(len(text).to_bytes(4, "little") + text) == orjson.dumps({"s": text.decode()})
+
+
+def test_a_timestamp_has_the_calendars_date_on_every_day():
+    insert = decoder(Column("t", Kind.TIMESTAMP), (Type.TIMESTAMP2, 4), object_template([("t", "t")]))
+    for seconds in *range(1, 2**32, 86400), 2**32 - 1:
+        moment = datetime(1970, 1, 1) + timedelta(seconds=seconds)
+        assert insert(seconds.to_bytes(4, "big")) == b'{"t":"%bZ"}' % moment.isoformat().encode()
+
+
+def test_an_update_of_any_one_byte_shows_in_the_new_row():
+    column = Column("s", Kind.TEXT, collation="utf8mb4_bin")
+    layout = Layout(Table(TableName("shop", "t"), (column,)), (Stored(column, Type.BLOB, 0, 2),), True)
+    decode = rows.decoder(layout, ["s"], 1, True, Prerender((object_template([("s", "s")]),), frozenset()))
+    for size in *range(1, 40), 1024, 1025:
+        for at in {0, size // 2, size - 1}:
+            texts = b"x" * size, b"x" * at + b"y" + b"x" * (size - at - 1)
+            images = b"".join(b"\0" + size.to_bytes(2, "little") + text for text in texts)
+            (change,) = decode([made.event(31, bytes(8) + b"\2\0\1\1\1" + images)])
+            assert [row[1] for row in change] == [b'{"s":"%b"}' % text for text in texts]
 
 
 def test_a_value_that_was_refused_leaves_nothing_in_the_next():

@@ -23,6 +23,7 @@ cdef class JsonBuffer:
     @cython.locals(at=size_t)
     cdef int byte(self, unsigned char byte) except -1
 
+    @cython.locals(at=Py_ssize_t)
     cdef int append(self, bytes text) except -1
 
     cdef int extend(self, bytes source, Py_ssize_t start, Py_ssize_t end) except -1
@@ -44,6 +45,9 @@ cdef class JsonBuffer:
     cdef int string(self, bytes source, Py_ssize_t start, Py_ssize_t end) except -1
 
     cdef int value(self, value) except -1
+
+    @cython.locals(at=Py_ssize_t)
+    cdef bint compacted(self, bytes text) except -1
 
     cdef int end_moment(self, Py_ssize_t start, bint is_valid) except -1
 
@@ -67,6 +71,9 @@ cdef int _fill(unsigned char[::1] view, const unsigned char* chars, size_t start
 cdef int _copy(unsigned char[::1] view, size_t at, const unsigned char* chars, size_t start, size_t size) except -1
 
 cdef int _write_digits(unsigned char[::1] view, size_t at, unsigned long long number, size_t count) except -1
+
+@cython.locals(at=size_t, is_in_string=cython.bint, byte=cython.uchar)
+cdef Py_ssize_t _write_compacted(unsigned char[::1] view, size_t start, bytes text) except -1
 
 @cython.locals(byte=cython.uchar)
 cdef Py_ssize_t _write_quoted(unsigned char[::1] view, size_t at, bytes text) except -1

@@ -9,7 +9,7 @@ from binsync.source.binlog.rows import slices
 
 FIRST_SIZE, KEPT_SIZE = 256, 16 << 10
 SMALLEST, LARGEST = -(2**63), 2**63 - 1
-SHORT = min(24, slices.LOOPED)  # So many bytes are copied sooner than a view of their place is made.
+SHORT = 24  # So many bytes are copied sooner than a view of their place is made.
 MOST_DIGITS = 20  # Of 64 bits.
 QUOTE, BACKSLASH, ZERO = b'"\\0'
 
@@ -41,23 +41,28 @@ class JsonBuffer:
         self.view[at] = byte
 
     def append(self, text: bytes) -> None:
-        self.put(self.claim(len(text)), text, 0, len(text))
+        at = self.claim(len(text))
+        if len(text) <= slices.LOOPED:
+            self.put(at, text, 0, len(text))
+        else:
+            self.data[at : self.size] = text
 
     def extend(self, source: bytes, start: int, end: int) -> None:
-        self.put(self.claim(end - start), source, start, end)
+        """The bounds must lie within `source`."""
+        if end - start <= slices.LOOPED:
+            self.put(self.claim(end - start), source, start, end)
+        else:
+            self.append(source[start:end])
 
     def put(self, at: int, source: bytes, start: int, end: int) -> None:
-        """Into bytes that were claimed. The bounds must lie within `source`."""
+        """Into bytes that were claimed."""
         if end - start <= SHORT:
             _copy(self.view, at, slices.readable(source, start, end), start, end - start)
         else:
             self.put_long(at, source, start, end)
 
     def put_long(self, at: int, source: bytes, start: int, end: int) -> None:
-        if end - start <= slices.LOOPED:
-            _fill(self.view[at : at + end - start], slices.readable(source, start, end), start)
-        else:
-            self.data[at : at + end - start] = source[start:end]
+        _fill(self.view[at : at + end - start], slices.readable(source, start, end), start)
 
     def digits(self, number: int, count: int) -> None:
         """So many at least, with zeros before."""
@@ -100,6 +105,12 @@ class JsonBuffer:
             self.string(value.encode(), 0, len(value))
         else:
             self.append(dumps(value) if type(value) is float else dumps(value, plain, DUMP_OPTIONS))
+
+    def compacted(self, text: bytes) -> bool:
+        """Valid JSON, without its spaces. Adds nothing unless all is ASCII without an escape."""
+        at = self.claim(len(text))
+        self.size = _write_compacted(self.view, at, text)
+        return self.size > at
 
     def end_moment(self, start: int, is_valid: bool) -> None:
         """Closes the string that began there. An invalid date is null in a document."""
@@ -157,6 +168,19 @@ def _write_digits(view: memoryview, at: int, number: int, count: int) -> None:
         count -= 1
         view[at + count] = ZERO + number % 10
         number //= 10
+
+
+def _write_compacted(view: memoryview, start: int, text: bytes) -> int:
+    """Returns where it ends; or `start`, if it can't be written."""
+    at, is_in_string = start, False
+    for byte in text:
+        if byte == BACKSLASH or not 32 <= byte < 127:
+            return start
+        is_in_string ^= byte == QUOTE
+        if is_in_string or byte != ord(" "):
+            view[at] = byte
+            at += 1
+    return at
 
 
 def _write_quoted(view: memoryview, at: int, text: bytes) -> int:

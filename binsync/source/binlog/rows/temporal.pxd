@@ -4,6 +4,8 @@ from binsync.source.binlog.rows cimport json_buffer, numbers
 
 cdef bytes MONTH_DAYS
 
+cdef bint is_date(long long year, long long month, long long day) except -1
+
 @cython.locals(bits=size_t)
 cdef bint write_date(json_buffer.JsonBuffer out, bytes data, Py_ssize_t at) except -1
 

@@ -21,6 +21,12 @@ def checked_date(text: str) -> str:
     return text
 
 
+def is_date(year: int, month: int, day: int) -> bool:
+    if not (0 < year <= 9999 and 0 < month <= 12 and day > 0):
+        return False
+    return day <= MONTH_DAYS[month] or (month == 2 and day == 29 and isleap(year))
+
+
 def write_date(out: json_buffer.JsonBuffer, data: bytes, at: int) -> bool:
     bits = numbers.little_endian(data, at, 3)
     return _date(out, bits >> 9, bits >> 5 & 15, bits & 31)
@@ -65,9 +71,7 @@ def _date(out: json_buffer.JsonBuffer, year: int, month: int, day: int) -> bool:
     out.digits(year, 4)
     out.pair(ord("-"), month)
     out.pair(ord("-"), day)
-    if not (0 < year <= 9999 and month <= 12 and day):
-        return False
-    return day <= MONTH_DAYS[month] or (month == 2 and day == 29 and isleap(year))
+    return is_date(year, month, day)
 
 
 def _epoch_date(out: json_buffer.JsonBuffer, days: int) -> None:
