@@ -16,6 +16,7 @@ from binsync.admin.verify.verifier import verify_lane
 from binsync.config.loading import load
 from binsync.engine.readback import sampling
 from binsync.errors import BinsyncError
+from binsync.model.checkpoint import Lease
 from binsync.model.lane_id import LaneId
 from binsync.sinks.contents import document_mismatch
 from binsync.sinks.redis.contents import RedisContents
@@ -230,6 +231,18 @@ def test_says_how_far_behind_a_lane_is_whose_agent_died(db, agent):
     db.sql("UPDATE t SET n = 1 WHERE id = 1; DELETE FROM t WHERE id = 2")
     output = agent.call("verify", status=1).stdout
     assert "1 stale, 1 orphaned" in output and "no agent is running, and it is 2 transactions behind" in output
+
+
+def test_takes_a_dead_agents_last_outage_for_no_lag(db, agent, redis_server):
+    fill(db, agent, 2)
+    process = agent.start()
+    agent.wait()
+    kill(process)
+    lease = Lease.decode(redis_server.client.hget("binsync:shop:cache:state", "lease"))
+    lease.waiting, lease.renewed_at = "MySQL is down", lease.renewed_at - 3600
+    redis_server.client.hset("binsync:shop:cache:state", "lease", lease.encode())
+    db.sql("UPDATE t SET n = 1 WHERE id = 1")
+    assert verify(agent).hindrance == "no agent"
 
 
 def test_waits_for_a_lane_that_lags(db, agent):
