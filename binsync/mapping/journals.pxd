@@ -6,7 +6,7 @@ cdef class Journal:
 
     cdef object key(self, row)
 
-    cdef bint has_key(self, old, key) except -1
+    cdef bint surely_had_key(self, old, key) except -1
 
     cdef object row(self, row)
 

@@ -50,8 +50,8 @@ class Journal:
         key: bytes = row[self.key_at] if self.key_at is not None and row[-1] is ... else self.render_key(row)
         return key
 
-    def has_key(self, old: Any, key: bytes) -> bool:
-        """False unless that is cheap to tell. A source gives both rows one object for a key that stayed as it was."""
+    def surely_had_key(self, old: Any, key: bytes) -> bool:
+        """Cheaper than comparing addresses: a source gives both rows one object for a key that stayed as it was."""
         return self.key_at is not None and old[-1] is ... and old[self.key_at] is key
 
     def row(self, row: Row) -> bytes | None:
@@ -78,7 +78,8 @@ class Journal:
                 continue
             if after:
                 address, key, former = address_of(new), self.key(new), None  # type: ignore[arg-type]
-                if before and not self.has_key(old, key) and (left := address_of(old)) != address:  # type: ignore
+                may_move = before and not self.surely_had_key(old, key)
+                if may_move and (left := address_of(old)) != address:  # type: ignore[arg-type]
                     former = self.key(old)
                     records.append((subject, left, former, before, None, origin, key))
                     writes.pop(left, None)

@@ -2,7 +2,7 @@
 
 For `fields: [id, name]`, a row is usually `(7, "Cup")`. Prerendered, it is `(7, ..., b'{"id":7,"name":"Cup"}', ...)`:
 the last `...` marks it, and each value that nobody asked for is `...` too. So whatever reads a column of a logged row
-must name it in the projection's `also`, or in the binding's `key_columns`. Rows that were read are never prerendered.
+must name it in the projection's `also`, or in the binding's `key_columns`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -59,9 +59,10 @@ def read_chunk(
     where = " AND ".join(f"({condition})" for condition in conditions) or "TRUE"
     sql = f"{_select_keyword(session, key, is_lookup)} {_clauses(table, wanted, key, where, limit + 1, sorts)}"
 
-    parse, size, last, more = results.row_parser(wanted, prerender), 0, b"", False
+    size, last, more = 0, b"", False
     rows: list[Row] = []
     with results.packets(session, sql) as blocks:
+        parse = results.row_parser(wanted, prerender, results.json_places(session))
         for block in blocks:
             taken = block[: limit - len(rows)] if size < CHUNK_BYTES else []
             try:

@@ -6,10 +6,11 @@ PyMySQL's own framing and parsing are several times slower, and give other forms
 import contextlib
 import itertools
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from io import BufferedReader
 
+from pymysql.constants import FIELD_TYPE
 from pymysql.err import raise_mysql_exception
 
 from binsync.model.json_templates import Prerender
@@ -53,6 +54,12 @@ def packets(session: Session, sql: str) -> Iterator[Iterator[list[bytes]]]:
         finally:
             for _ in unread:
                 pass
+
+
+def json_places(session: Session) -> set[int]:
+    """Of the columns in `packets` that are sure to hold JSON, even after DDL. MariaDB has none: it sends any text."""
+    fields = session.connection._result.fields  # type: ignore[attr-defined]
+    return {place for place, field in enumerate(fields) if field.type_code == FIELD_TYPE.JSON}
 
 
 def blocks_of(file: BufferedReader) -> Iterator[list[bytes]]:
@@ -104,6 +111,8 @@ def zone_inputs(columns: Iterable[Column]) -> list[str]:
     return [quote_name(name) for column in columns if column.zoned for name in column.zoned.inputs]
 
 
-def row_parser(columns: tuple[Column, ...], prerender: Prerender | None = None) -> Callable[[bytes], Row]:
+def row_parser(
+    columns: tuple[Column, ...], prerender: Prerender | None = None, valid_json: Container[int] = ()
+) -> Callable[[bytes], Row]:
     """Reads a row that starts with `selected` of each column. Only one thread may use it."""
-    return text_rows.RowParser(columns, prerender).parse
+    return text_rows.RowParser(columns, prerender, valid_json).parse

@@ -11,7 +11,7 @@ cpdef Py_ssize_t cut(bytes buffer, list packets) except -1
 cdef class TextCell(templates.Cell):
     cdef int code
     cdef object convert
-    cdef bint is_valued, is_printed_json
+    cdef bint is_valued, is_valid_json
 
     @cython.locals(code=cython.int, at=Py_ssize_t, end=Py_ssize_t)
     cdef object value(self, json_buffer.JsonBuffer out, bytes data)
@@ -34,6 +34,9 @@ cdef class RowParser:
     cpdef tuple parse(self, bytes data)
 
 cdef bint _write_json(json_buffer.JsonBuffer out, bytes text) except -1
+
+@cython.locals(first=Py_ssize_t, point=Py_ssize_t, is_padded=cython.bint, is_plain=cython.bint)
+cdef int _require_number(bytes data, Py_ssize_t at, Py_ssize_t end) except -1
 
 @cython.locals(number=cython.longlong)
 cdef object _integer(bytes data, Py_ssize_t at, Py_ssize_t end)

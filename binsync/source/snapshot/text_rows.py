@@ -1,18 +1,20 @@
 """The rows of the text protocol: cutting packets out of a buffer, and values out of a packet. Compiled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
+
+import orjson
 
 from binsync.model.json_templates import Prerender
 from binsync.model.schema import Column, Kind
 from binsync.model.values import InvalidDate, Row
 from binsync.source.binlog.rows import geometry, json_buffer, json_text, numbers, slices, templates, temporal
 from binsync.source.binlog.rows.layout import ByteReader
-from binsync.source.binlog.rows.memo import Memo
+from binsync.source.binlog.rows.memo import DAYS_KEPT, Memo
 
 NULL_MARK, TWO_BYTES = 251, 252  # In the place of a length.
 SHORT_NUMBER = 18  # So many digits fit in 64 bits.
-DATES = Memo[bytes, str](lambda raw: temporal.checked_date(raw.decode()), temporal.DAYS_KEPT)
+DATES = Memo[bytes, str](lambda raw: temporal.checked_date(raw.decode()), DAYS_KEPT)
 
 
 def _members(raw: bytes) -> list[str]:
@@ -54,15 +56,19 @@ def cut(buffer: bytes, packets: list[bytes]) -> int:
 
 
 class TextCell(templates.Cell):
-    def __init__(self, column: Column, is_valued: bool) -> None:
+    """DDL may have changed the column's type. It raises ValueError sooner than write what isn't JSON."""
+
+    def __init__(self, column: Column, is_valued: bool, is_valid_json: bool) -> None:
         self.code = CONVERTED if column.kind in CONVERTERS else CODES.get(column.kind, TEXT)
         self.convert: Any = CONVERTERS.get(column.kind)
         self.is_valued, self.is_number = is_valued, self.code in (INTEGER, DECIMAL)
-        self.is_printed_json = column.sql_type == "json"  # So it is valid. MariaDB's is any text that was stored.
+        self.is_valid_json = is_valid_json and column.kind is Kind.JSON
         self.start = self.end = 0
 
     def value(self, out: json_buffer.JsonBuffer, data: bytes) -> Any:
         code, at, end = self.code, self.start, self.end
+        if code == DECIMAL:
+            _require_number(data, at, end)
         if code in (TEXT, DECIMAL):
             return data[at:end].decode("utf-8", "replace")
         if code == INTEGER:
@@ -75,18 +81,21 @@ class TextCell(templates.Cell):
         code, at, end = self.code, self.start, self.end
         if code == TEXT:
             out.string(data, at, end)
-        elif code == DECIMAL or (code == INTEGER and at < end and data[at] != ord("0")):  # ZEROFILL pads with zeros.
+        elif code == DECIMAL:
+            _require_number(data, at, end)
             out.extend(data, at, end)
         elif code in (DATETIME, TIMESTAMP):
             start = out.size
             out.byte(ord('"'))
             out.end_moment(start, self.write_moment(out, data))
-        elif not (self.is_printed_json and _write_json(out, slices.piece(data, at, end))):
+        elif not (self.is_valid_json and _write_json(out, slices.piece(data, at, end))):
             out.value(self.value(out, data))
 
     def write_moment(self, out: json_buffer.JsonBuffer, data: bytes) -> bool:
         """Returns whether it is valid."""
         at = self.start
+        if not slices.is_plain(data, at, self.end):
+            raise ValueError("not a date")
         out.extend(data, at, min(at + 10, self.end))
         if at + 10 < self.end:
             out.byte(ord("T"))
@@ -99,8 +108,11 @@ class TextCell(templates.Cell):
 
 
 class RowParser:
-    def __init__(self, columns: Sequence[Column], prerender: Prerender | None = None) -> None:
-        self.cells = [TextCell(column, not prerender or column.name in prerender.values) for column in columns]
+    def __init__(self, columns: Sequence[Column], prerender: Prerender | None, valid_json: Container[int]) -> None:
+        self.cells = [
+            TextCell(column, not prerender or column.name in prerender.values, place in valid_json)
+            for place, column in enumerate(columns)
+        ]
         named = {column.name: cell for column, cell in zip(columns, self.cells, strict=True)}
         self.written = [
             templates.Template(template, [named[name] for name in template.columns])
@@ -136,17 +148,31 @@ class RowParser:
 
 def _write_json(out: json_buffer.JsonBuffer, text: bytes) -> bool:
     """Unless it must be parsed to give the same JSON as its value does."""
-    return 0 < len(text) <= slices.LOOPED and not numbers.may_be_inexact(text) and out.compacted(text)
+    return 0 < len(text) <= slices.LOOPED and not numbers.may_be_inexact(text) and out.add_compacted(text)
+
+
+def _require_number(data: bytes, at: int, end: int) -> None:
+    """orjson judges all but short and plain ones."""
+    first = at + (at < end and data[at] == ord("-"))
+    point = first
+    while point < end and data[point] != ord("."):
+        point += 1
+    is_padded = point - first > 1 and data[first] == ord("0")
+    is_plain = (
+        not is_padded and _digits(data, first, point) >= 0 and (point == end or _digits(data, point + 1, end) >= 0)
+    )
+    if not is_plain and type(orjson.loads(data[at:end])) not in (int, float):
+        raise ValueError("not a number")
 
 
 def _integer(data: bytes, at: int, end: int) -> int:
-    number = _digits(data, at, end) if at < end <= at + SHORT_NUMBER else -1
+    number = _digits(data, at, end)
     return number if number >= 0 else int(data[at:end])
 
 
 def _digits(data: bytes, at: int, end: int) -> int:
-    """Their number, or -1 if anything else is among them."""
-    if end > len(data):
+    """Their number; or -1 if there are none, too many, or anything else among them."""
+    if not at < end <= min(at + SHORT_NUMBER, len(data)):
         return -1
     number = 0
     for index in range(at, end):

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from typing import Any
 
-from binsync.source.binlog.rows.memo import Memo
-from binsync.source.binlog.rows.temporal import DAYS_KEPT
+from binsync.source.binlog.rows.memo import DAYS_KEPT, Memo
 
 QUOTE, BACKSLASH, N = b"'\\N"
 ESCAPE, ESCAPED = re.compile(rb"\\(.)", re.DOTALL), {b"0": b"\0", b"Z": b"\x1a"}

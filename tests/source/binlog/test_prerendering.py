@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from binsync.config.model import Rule
+from binsync.errors import MALFORMED
 from binsync.mapping.fields import UNFIT_FOR_KEYS
 from binsync.model.batch import Batch
 from binsync.model.json_templates import Prerender, object_template
@@ -126,6 +127,35 @@ def test_what_a_query_prints_with_spaces_or_zeros_is_written_alike(db):
     logged = Logged(db, f"SET sql_mode = 'ALLOW_INVALID_DATES'; INSERT INTO t VALUES {', '.join(listed)}")
     assert_alike(logged, bind(logged.table, *OUTPUTS))
     assert_alike(logged, journaled(logged.table, "precise"))
+
+
+@pytest.mark.parametrize("is_prerendered", [False, True])
+@pytest.mark.parametrize(
+    ("former", "present", "text"),
+    [
+        ("INT", "TEXT", "new"),
+        ("DECIMAL(5, 2)", "TEXT", "new"),
+        ("DECIMAL(5, 2)", "DECIMAL(5, 2) ZEROFILL", "1"),
+        ("DATETIME", "TEXT", '2024-01-01 "x'),
+        ("TIMESTAMP NULL", "TEXT", '2024-01-01 "x'),
+    ],
+)
+def test_a_read_refuses_a_column_whose_type_has_changed(db, former, present, text, is_prerendered):
+    db.sql(f"CREATE TABLE t (id INT PRIMARY KEY, c {former})")
+    logged = Logged(db, "INSERT INTO t VALUES (1, NULL), (2, NULL)")
+    projection = project(bind(logged.table, OUTPUTS[0]))
+    db.sql(f"ALTER TABLE t MODIFY c {present}; UPDATE t SET c = '{text}' WHERE id = 1")
+    with pytest.raises(MALFORMED):
+        copied(logged, projection, projection.prerender if is_prerendered else None)
+
+
+def test_a_text_in_a_column_that_was_json_stays_a_text(db):
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY, c JSON)")
+    logged = Logged(db, "INSERT INTO t VALUES (1, NULL)")
+    projection = project(bind(logged.table, OUTPUTS[0]))
+    db.sql("""ALTER TABLE t MODIFY c TEXT; UPDATE t SET c = '1,"admin":true'""")
+    written = copied(logged, projection, projection.prerender).writes[""]
+    assert written == {"string:1": rb'{"id":1,"c":"1,\"admin\":true"}'}
 
 
 def test_a_value_without_a_json_form_is_left_to_the_mapper():

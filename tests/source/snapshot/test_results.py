@@ -1,13 +1,16 @@
 """A query's rows, however the network cuts them."""
 
 import io
+import itertools
 import random
 
+import orjson
 import pymysql
 import pytest
 
+from binsync.model.schema import Column, Kind
 from binsync.source.binlog.framing import FULL_PACKET
-from binsync.source.snapshot.results import blocks_of
+from binsync.source.snapshot.results import blocks_of, row_parser
 
 END = b"\xfe\0\0\2\0"
 
@@ -52,3 +55,17 @@ def test_rows_that_break_off_are_never_taken_for_all():
             received(data[:size])
     with pytest.raises(pymysql.MySQLError, match="interrupted"):
         received(sent([b"\1a", b"\xff\x25\x05#70100interrupted"]))
+
+
+def test_a_decimal_is_taken_only_if_json_has_that_number():
+    parse = row_parser((Column("c", Kind.DECIMAL),))
+    short = (bytes(each) for size in range(6) for each in itertools.product(b"-.07e", repeat=size))
+    for text in *short, b"9" * 65, b"-0." + b"0" * 29 + b"1", b"9" * 30 + b"x", b"true", b'"7"':
+        try:
+            is_number = type(orjson.loads(text)) in (int, float)
+        except ValueError:
+            is_number = False
+        try:
+            assert parse(bytes([len(text)]) + text) == (text.decode(),) and is_number
+        except ValueError:
+            assert not is_number

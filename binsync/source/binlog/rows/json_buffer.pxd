@@ -47,7 +47,7 @@ cdef class JsonBuffer:
     cdef int value(self, value) except -1
 
     @cython.locals(at=Py_ssize_t)
-    cdef bint compacted(self, bytes text) except -1
+    cdef bint add_compacted(self, bytes text) except -1
 
     cdef int end_moment(self, Py_ssize_t start, bint is_valid) except -1
 

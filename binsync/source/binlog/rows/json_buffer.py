@@ -106,7 +106,7 @@ class JsonBuffer:
         else:
             self.append(dumps(value) if type(value) is float else dumps(value, plain, DUMP_OPTIONS))
 
-    def compacted(self, text: bytes) -> bool:
+    def add_compacted(self, text: bytes) -> bool:
         """Valid JSON, without its spaces. Adds nothing unless all is ASCII without an escape."""
         at = self.claim(len(text))
         self.size = _write_compacted(self.view, at, text)

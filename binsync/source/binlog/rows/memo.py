@@ -1,6 +1,8 @@
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
+DAYS_KEPT = 16384  # The limit for a Memo of dates: 45 years, in about 2 MB.
+
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 

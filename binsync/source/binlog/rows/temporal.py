@@ -9,7 +9,6 @@ from calendar import isleap
 from binsync.model.values import InvalidDate
 from binsync.source.binlog.rows import json_buffer, numbers
 
-DAYS_KEPT = 16384  # 45 years, in about 2 MB.
 MONTH_DAYS = bytes([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
@@ -76,7 +75,7 @@ def _date(out: json_buffer.JsonBuffer, year: int, month: int, day: int) -> bool:
 
 def _epoch_date(out: json_buffer.JsonBuffer, days: int) -> None:
     """So many days after 1970 began, up to 2106. Years start in March here, so that a leap day comes last."""
-    days += 671 + (days >= 47541)  # From March 1968. 2100 has no leap day.
+    days += 671 + (days >= 47541)  # From March 1968, and from March 2100 on as if that year had a leap day.
     years = (4 * days + 3) // 1461
     days -= 1461 * years // 4
     months = (5 * days + 2) // 153  # Each five months have so many days.
