@@ -15,6 +15,7 @@ from binsync.source.protocol import ChangeStream, Offset
 
 BATCH_BYTES = 4 << 20
 GROWTH = 6  # Times the usual entries, for a batch that waits for a busy sink.
+MOST_GROWN = 18_000  # Entries. Kafka's client holds a copy of each, beside the lane's two batches.
 LEAP = 10**8  # More entries than were ever in flight.
 
 
@@ -59,7 +60,7 @@ class Outbox:
             return False
         if any(self.batch.dirty.values()):  # These documents have yet to be read, so `size` doesn't count them.
             return False
-        return self.size < 2 * BATCH_BYTES and len(self.batch) < GROWTH * writer.batch_entries
+        return self.size < 2 * BATCH_BYTES and len(self.batch) < min(GROWTH * writer.batch_entries, MOST_GROWN)
 
     def replay_may_differ(self) -> bool:
         """Whether the next leader may meet changes that the sink already has, and in another order."""
