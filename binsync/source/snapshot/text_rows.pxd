@@ -2,7 +2,7 @@ cimport cython
 
 from binsync.source.binlog.rows cimport json_buffer, numbers, slices, templates, temporal
 
-cdef int NULL_MARK, TWO_BYTES, SHORT_NUMBER, TEXT, INTEGER, DECIMAL, DATETIME, TIMESTAMP, CONVERTED
+cdef int NULL_MARK, TWO_BYTES, SHORT_NUMBER, DATE_SIZE, TEXT, INTEGER, DECIMAL, DATETIME, TIMESTAMP, CONVERTED
 cdef object InvalidDate
 
 @cython.locals(at=Py_ssize_t, end=Py_ssize_t, following=Py_ssize_t)
@@ -19,7 +19,7 @@ cdef class TextCell(templates.Cell):
     @cython.locals(code=cython.int, at=Py_ssize_t, end=Py_ssize_t, start=Py_ssize_t)
     cdef int write(self, json_buffer.JsonBuffer out, bytes data) except -1
 
-    @cython.locals(at=Py_ssize_t)
+    @cython.locals(at=Py_ssize_t, date_end=Py_ssize_t)
     cdef bint write_moment(self, json_buffer.JsonBuffer out, bytes data) except -1
 
 @cython.final
@@ -33,7 +33,10 @@ cdef class RowParser:
     )
     cpdef tuple parse(self, bytes data)
 
-cdef bint _write_json(json_buffer.JsonBuffer out, bytes text) except -1
+cdef bint _is_date(bytes data, Py_ssize_t at, Py_ssize_t end) except -1
+
+@cython.locals(text=bytes)
+cdef bint _write_json(json_buffer.JsonBuffer out, bytes data, Py_ssize_t at, Py_ssize_t end) except -1
 
 @cython.locals(first=Py_ssize_t, point=Py_ssize_t, is_padded=cython.bint, is_plain=cython.bint)
 cdef int _require_number(bytes data, Py_ssize_t at, Py_ssize_t end) except -1

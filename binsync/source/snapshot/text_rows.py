@@ -14,7 +14,11 @@ from binsync.source.binlog.rows.memo import DAYS_KEPT, Memo
 
 NULL_MARK, TWO_BYTES = 251, 252  # In the place of a length.
 SHORT_NUMBER = 18  # So many digits fit in 64 bits.
-DATES = Memo[bytes, str](lambda raw: temporal.checked_date(raw.decode()), DAYS_KEPT)
+DATE_SIZE = len("YYYY-MM-DD")
+
+
+def _date(raw: bytes) -> str:
+    return raw.decode() if _is_date(raw, 0, len(raw)) else InvalidDate(raw.decode())
 
 
 def _members(raw: bytes) -> list[str]:
@@ -36,7 +40,7 @@ CONVERTERS: dict[Kind, Callable[[bytes], Any]] = {
     Kind.DOUBLE: float,
     Kind.BINARY: bytes,
     Kind.SET: _members,
-    Kind.DATE: DATES.__getitem__,
+    Kind.DATE: Memo[bytes, str](_date, DAYS_KEPT).__getitem__,
     Kind.JSON: json_text.parse,
     Kind.GEOMETRY: geometry.geojson,
     Kind.VECTOR: numbers.vector,
@@ -88,23 +92,21 @@ class TextCell(templates.Cell):
             start = out.size
             out.byte(ord('"'))
             out.end_moment(start, self.write_moment(out, data))
-        elif not (self.is_valid_json and _write_json(out, slices.piece(data, at, end))):
+        elif not (self.is_valid_json and _write_json(out, data, at, end)):
             out.value(self.value(out, data))
 
     def write_moment(self, out: json_buffer.JsonBuffer, data: bytes) -> bool:
         """Returns whether it is valid."""
-        at = self.start
+        at, date_end = self.start, min(self.start + DATE_SIZE, self.end)
         if not slices.is_plain(data, at, self.end):
             raise ValueError("not a date")
-        out.extend(data, at, min(at + 10, self.end))
-        if at + 10 < self.end:
+        out.extend(data, at, date_end)
+        if date_end < self.end:
             out.byte(ord("T"))
-            out.extend(data, at + 11, self.end)
+            out.extend(data, date_end + 1, self.end)
         if self.code == TIMESTAMP:
             out.byte(ord("Z"))
-        return temporal.is_date(
-            _digits(data, at, at + 4), _digits(data, at + 5, at + 7), _digits(data, at + 8, at + 10)
-        )
+        return _is_date(data, at, date_end)
 
 
 class RowParser:
@@ -146,9 +148,18 @@ class RowParser:
         return tuple(values)
 
 
-def _write_json(out: json_buffer.JsonBuffer, text: bytes) -> bool:
+def _is_date(data: bytes, at: int, end: int) -> bool:
+    if end - at != DATE_SIZE or not data[at + 4] == data[at + 7] == ord("-"):
+        return False
+    return temporal.is_date(_digits(data, at, at + 4), _digits(data, at + 5, at + 7), _digits(data, at + 8, end))
+
+
+def _write_json(out: json_buffer.JsonBuffer, data: bytes, at: int, end: int) -> bool:
     """Unless it must be parsed to give the same JSON as its value does."""
-    return 0 < len(text) <= slices.LOOPED and not numbers.may_be_inexact(text) and out.add_compacted(text)
+    if not 0 < end - at <= slices.LOOPED:
+        return False
+    text = slices.piece(data, at, end)
+    return not numbers.may_be_inexact(text) and out.add_compacted(text)
 
 
 def _require_number(data: bytes, at: int, end: int) -> None:

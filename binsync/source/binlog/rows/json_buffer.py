@@ -62,6 +62,7 @@ class JsonBuffer:
             self.put_long(at, source, start, end)
 
     def put_long(self, at: int, source: bytes, start: int, end: int) -> None:
+        """Apart, so that `put` is small enough to be inlined."""
         _fill(self.view[at : at + end - start], slices.readable(source, start, end), start)
 
     def digits(self, number: int, count: int) -> None:

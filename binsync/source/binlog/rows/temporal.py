@@ -3,21 +3,11 @@
 Those with a date return whether the calendar has it.
 """
 
-import datetime
 from calendar import isleap
 
-from binsync.model.values import InvalidDate
 from binsync.source.binlog.rows import json_buffer, numbers
 
 MONTH_DAYS = bytes([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
-
-
-def checked_date(text: str) -> str:
-    try:
-        datetime.date.fromisoformat(text)
-    except ValueError:
-        return InvalidDate(text)
-    return text
 
 
 def is_date(year: int, month: int, day: int) -> bool:
