@@ -7,7 +7,7 @@ import zlib
 import zstandard
 
 from binsync.source.binlog import events as ev
-from binsync.source.binlog.framing import FULL_PACKET
+from binsync.source.binlog.events import FULL_PACKET
 
 SERVER = "3e11fa47-71ca-11e1-9e33-c80aa9429562"
 WRITE_ROWS = 30

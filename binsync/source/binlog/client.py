@@ -13,7 +13,7 @@ from pymysql.constants import COMMAND
 from binsync.errors import CorruptLog, Outage
 from binsync.model.checkpoint import LogFile, Position
 from binsync.source.binlog import events as ev
-from binsync.source.binlog.framing import Framer, kinds_of
+from binsync.source.binlog.framing import Framer, are_plain
 from binsync.source.binlog.grouping import Entry
 from binsync.source.binlog.log_reading import heartbeat_after
 from binsync.source.binlog.payloads import full_blocks
@@ -57,7 +57,6 @@ class Binlog:
         self.file: LogFile | None
         self.first: LogFile | None = None
         self.has_more = False
-        self.buffer = memoryview(bytearray(BLOCK_BYTES))  # A new one for each read would cost more than a small read.
         self.blocks: Iterator[list[bytes]]
         self._dial()
 
@@ -109,10 +108,18 @@ class Binlog:
             if "\0" in ended.text:  # An event whose status byte was damaged.
                 raise CorruptLog("a packet is neither an event nor an error")
             raise MysqlError(self.session.address, ended.code, ended.text)
-        data = self._read_socket(timeout)
-        self.has_more = len(data) > BLOCK_BYTES // 8
-        self.blocks = self._unpack(self.withheld.restored(self.framer.feed(data))) if data else iter(())
-        return next(self.blocks, None)
+        size = self._read_socket(self.framer.room(BLOCK_BYTES), timeout)
+        self.has_more = size > BLOCK_BYTES // 8
+        if not (events := self.framer.take(size)):
+            return None
+        if self.withheld.stepped:
+            events = self.withheld.restored(events)
+        ending = heartbeat_after(events[-1]) if self.transactions.reading else []
+        if are_plain(events):
+            self._reach(events[-1])
+            return events + ending if ending else events
+        self.blocks = self._unpack(events, ending)
+        return next(self.blocks)
 
     def _way_on(self, refusal: str) -> FileOffset | None:
         """Where the server would send from, after it has ended the dump with these words."""
@@ -126,18 +133,12 @@ class Binlog:
     def _file_name(self, number: int) -> str:
         return f"{self.server.log_end()[0].rpartition('.')[0]}.{number:06}"
 
-    def _unpack(self, events: list[bytes]) -> Iterator[list[bytes]]:
+    def _unpack(self, events: list[bytes], ending: list[bytes]) -> Iterator[list[bytes]]:
         """Open compressed transactions, a block at a time, and note each new file."""
-        kinds = kinds_of(events)
-        ending = heartbeat_after(events[-1]) if events and self.transactions.reading else []
-        if not (ev.PAYLOAD in kinds or ev.ROTATE in kinds or ev.FORMAT in kinds):
-            self._reach(events)
-            yield events + ending if ending else events
-            return
         has_more, self.has_more = self.has_more, True
         rest = yield from full_blocks(self._noting_files(events), BLOCK_BYTES)
         self.has_more = has_more
-        self._reach(events)
+        self._reach(events[-1])
         yield rest + ending
 
     def _noting_files(self, events: list[bytes]) -> Iterator[bytes]:
@@ -146,9 +147,9 @@ class Binlog:
                 self._enter_file(event)
             yield event
 
-    def _reach(self, events: list[bytes]) -> None:
-        if events and self.file and events[-1][4] != ev.ROTATE:
-            self.offset = ev.HEADER.unpack_from(events[-1])[4]
+    def _reach(self, event: bytes) -> None:
+        if self.file and event[4] != ev.ROTATE:
+            self.offset = ev.HEADER.unpack_from(event)[4]
             self.file.size = max(self.file.size, self.offset)
 
     def _enter_file(self, event: bytes) -> None:
@@ -160,14 +161,13 @@ class Binlog:
             self.file = LogFile(number=self.next_file, created=ev.HEADER.unpack_from(event)[0])
             self.first = self.first or self.file
 
-    def _read_socket(self, timeout: float) -> memoryview:
-        """Good until the next call."""
+    def _read_socket(self, room: memoryview, timeout: float) -> int:
         size = 0
-        with self.session.errors():
+        try:
             # TLS gives one record a call, and may hold decrypted bytes that `poll` can't see.
-            while size < len(self.buffer):
+            while size < len(room):
                 try:
-                    count = self.socket.recv_into(self.buffer[size:])
+                    count = self.socket.recv_into(room[size:])
                 except (BlockingIOError, ssl.SSLWantReadError):
                     if size or not timeout or not self.poller.select(timeout):
                         break
@@ -178,11 +178,13 @@ class Binlog:
                 size += count
                 if not count or (size < LONE_COMMIT_BYTES and not isinstance(self.socket, ssl.SSLSocket)):
                     break
+        except OSError as error:
+            raise self.session.failure(error) from None
         if size:
             self.silence.end()
         else:
             self.silence.check()
-        return self.buffer[:size]
+        return size
 
     def _dial(self, start: FileOffset | None = None) -> None:
         if not start and (place := self.transactions.start_over()):

@@ -36,6 +36,7 @@ BODY = slice(HEADER.size, -4)
 PADDING = bytes(4)
 IGNORABLE_FLAG, MADE_UP_FLAG = 0x80, 0x20
 LARGEST_EVENT = 1 << 30  # max_allowed_packet can't be set higher.
+FULL_PACKET = 0xFFFFFF  # A packet of this size continues in the next.
 
 QUERY: int = BINLOG.QUERY_EVENT
 ROTATE: int = BINLOG.ROTATE_EVENT
@@ -133,8 +134,10 @@ def gtid_spans(events: Sequence[bytes]) -> list[tuple[str, Span]]:
         else:
             name, number = tagged_gtid(event)
             others[name, number] = number
-    spans += [(name, (first, last)) for (name, first), last in others.items()]
-    return spans + [(name, (1, last)) for name, last in lasts.items()]
+    if others or lasts:
+        spans += [(name, (first, last)) for (name, first), last in others.items()]
+        spans += [(name, (1, last)) for name, last in lasts.items()]
+    return spans
 
 
 def gtid_of(opening: bytes) -> GtidSet:

@@ -1,6 +1,6 @@
 cimport cython
 
-from binsync.source.binlog.rows cimport numbers
+from binsync.source.binlog.rows cimport numbers, slices
 
 cdef int GTID, MARIADB_GTID
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pymysqlreplication.constants import BINLOG
 
-from binsync.source.binlog.rows import numbers
+from binsync.source.binlog.rows import numbers, slices
 
 GTID, MARIADB_GTID = BINLOG.GTID_LOG_EVENT, BINLOG.MARIADB_GTID_EVENT
 
@@ -24,14 +24,14 @@ def runs(events: Iterable[bytes]) -> list[list[bytes]]:
 
 def _follows(event: bytes, last: bytes) -> bool:
     if event[4] == last[4] == GTID:  # The server's UUID, and the number.
-        return _agree(event, last, 20, 8) and _agree(event, last, 28, 8) and _is_next(event, last, 36)
+        return _agree(event, last, 20, 16) and _is_next(event, last, 36)
     if event[4] == last[4] == MARIADB_GTID:  # The server's id, the domain, and the number.
         return _agree(event, last, 5, 4) and _agree(event, last, 27, 4) and _is_next(event, last, 19)
     return False
 
 
 def _agree(event: bytes, last: bytes, at: int, width: int) -> bool:
-    return numbers.little_endian(event, at, width) == numbers.little_endian(last, at, width)
+    return slices.are_equal(event, at, last, at, width)
 
 
 def _is_next(event: bytes, last: bytes, at: int) -> bool:

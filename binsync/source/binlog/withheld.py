@@ -41,7 +41,7 @@ class Withheld:
 
     def restored(self, events: list[bytes]) -> list[bytes]:
         """With an opening before the event that follows the one stepped over. It has that event's time."""
-        for at, event in enumerate(events if self.stepped else ()):
+        for at, event in enumerate(events):
             time, kind, server_id, *_ = ev.HEADER.unpack_from(event)
             if self.stepped and kind not in (ev.ROTATE, ev.FORMAT):
                 (start, end), self.stepped = self.stepped, None

@@ -17,6 +17,7 @@ from binsync.source.server.session_variables import assignments
 
 CONNECT_TIMEOUT = 5
 QUERY_TIMEOUT = 60
+PACKET_HEAD = 4
 ER_WRONG_VALUE = 1525
 ER_SECURE_TRANSPORT_REQUIRED = 3159
 # Errors of the login, with what their text leaves unsaid. An account's REQUIRE clause is refused as a password is.
@@ -57,16 +58,25 @@ class MysqlError(Outage):
 
 class Connection(pymysql.Connection):
     unanswered = ""  # A query that was sent, and whose rows have yet to be read.
+    last_answer: tuple[bytes, list[bytes]] | None = None  # Its bytes after the first packet, and its rows.
 
     def read_answer(self) -> list[bytes]:
+        """Each commit's visibility gets the same answer, so one that repeats the last isn't parsed again."""
         read_packet: Callable[[], Any] = self._read_packet
-        self.unanswered, rows = "", []
-        if not read_packet().is_ok_packet():
-            while not read_packet().is_eof_packet():  # The columns.
-                pass
+        self.unanswered = ""
+        if read_packet().is_ok_packet():
+            return []
+        arrived = (stream := self._rfile).peek()  # type: ignore[attr-defined]
+        if self.last_answer and arrived == self.last_answer[0]:
+            stream.read(len(arrived))
+            return self.last_answer[1]
+        size, parts = 0, (list[bytes](), list[bytes]())  # The columns, and the rows.
+        for part in parts:
             while not (packet := read_packet()).is_eof_packet():
-                rows.append(packet.get_all_data())
-        return rows
+                part.append(packet.get_all_data())
+            size += sum(PACKET_HEAD + len(each) for each in (*part, packet.get_all_data()))
+        self.last_answer = (arrived, parts[1]) if size == len(arrived) else None
+        return parts[1]
 
     def _execute_command(self, command: int, sql: str | bytes) -> None:
         if self.unanswered:
@@ -161,7 +171,7 @@ class Session:
         try:
             self.connection._execute_command(COMMAND.COM_QUERY, sql)
         except (pymysql.MySQLError, OSError) as error:
-            raise self._failure(error) from None
+            raise self.failure(error) from None
         self.connection.unanswered = sql
 
     def raw_rows(self, sql: str, timeout: float) -> list[bytes]:
@@ -173,7 +183,7 @@ class Session:
         try:
             return self.connection.read_answer()
         except (pymysql.MySQLError, OSError) as error:
-            raise self._failure(error) from None
+            raise self.failure(error) from None
         finally:
             connection._read_timeout = usual
 
@@ -182,9 +192,9 @@ class Session:
         try:
             yield
         except (pymysql.MySQLError, OSError) as error:
-            raise self._failure(error) from None
+            raise self.failure(error) from None
 
-    def _failure(self, error: Exception) -> MysqlError:
+    def failure(self, error: Exception) -> MysqlError:
         if fault := tls_fault(self.address.tls, error):
             failure = MysqlError(self.address, CR.CR_CONN_HOST_ERROR, fault.text)
             failure.is_misconfigured = fault.is_misconfigured

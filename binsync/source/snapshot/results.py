@@ -16,7 +16,7 @@ from pymysql.err import raise_mysql_exception
 from binsync.model.json_templates import Prerender
 from binsync.model.schema import Column, Kind, quote_name
 from binsync.model.values import Row
-from binsync.source.binlog.framing import FULL_PACKET
+from binsync.source.binlog.events import FULL_PACKET
 from binsync.source.server.session import Session
 from binsync.source.snapshot import text_rows
 

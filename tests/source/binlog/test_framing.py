@@ -1,3 +1,4 @@
+import io
 import random
 
 import pytest
@@ -5,7 +6,8 @@ import pytest
 from binsync.errors import CorruptLog
 from binsync.model.checkpoint import Position
 from binsync.source.binlog import events as ev
-from binsync.source.binlog.framing import CRC_RESET, FULL_PACKET, Framer, is_intact
+from binsync.source.binlog.events import FULL_PACKET
+from binsync.source.binlog.framing import CRC_RESET, Framer, is_intact
 from binsync.source.binlog.payloads import opened
 from binsync.source.binlog.transactions import Transactions
 from tests.source import made_events as made
@@ -34,6 +36,21 @@ def test_an_event_of_several_packets_comes_whole_without_waiting_for_another(pay
     stream = made.packets(log)
     assert framed([stream[:-6], *(bytes([byte]) for byte in stream[-6:])]) == log
     assert framed(made.cut(made.packets([*log, HEARTBEAT]), random.Random(1), 1 << 20)) == [*log, HEARTBEAT]
+
+
+def test_the_room_that_a_large_event_took_is_given_up():
+    log = [made.description(), made.event(made.WRITE_ROWS, bytes(3 << 20)), *LOG[1:]]
+    framer, stream, events, sizes = Framer(), io.BytesIO(made.packets(log)), [], []
+    while count := stream.readinto(room := framer.room(50_000)):
+        events += framer.take(count)
+        sizes.append(len(room.obj))
+    assert events == log
+    assert len(set(sizes)) <= 4 and max(sizes) < 4 << 20 and sizes[-1] < 300_000
+
+
+def test_an_empty_packet_is_refused():
+    with pytest.raises(CorruptLog, match="empty"):
+        framed([made.packets(LOG[:1]), b"\0\0\0\1", made.packets(LOG[1:])])
 
 
 def test_checksums_may_end_and_begin_with_any_file():

@@ -102,3 +102,13 @@ def test_the_binlog_is_read_through_a_descriptor_above_1023(db):
         assert not any(binlog.read(0.01) for _ in range(10))
         db.sql("CREATE TABLE t (id INT PRIMARY KEY)")
         assert any(binlog.read(1) for _ in range(30))
+
+
+def test_raw_answers_that_repeat_or_begin_alike_are_each_their_own(db):
+    values = ["0", "0", "1", "0", "long" * 5000 + "a", "long" * 5000 + "b", "0"]
+    with Session(db.address) as session:
+        for value in values:
+            (row,) = session.raw_rows(f"SELECT CAST('{value}' AS CHAR(30000)) AS answer", 10)
+            assert row.endswith(value.encode()) and len(row) <= len(value) + 3
+        assert session.raw_rows("DO 0", 10) == session.raw_rows("SELECT 0 FROM DUAL WHERE FALSE", 10) == []
+        assert session.value("SELECT 7") == 7

@@ -9,7 +9,7 @@ import pymysql
 import pytest
 
 from binsync.model.schema import Column, Kind
-from binsync.source.binlog.framing import FULL_PACKET
+from binsync.source.binlog.events import FULL_PACKET
 from binsync.source.snapshot.results import blocks_of, row_parser
 
 END = b"\xfe\0\0\2\0"

@@ -1,18 +1,18 @@
 cimport cython
 
-from binsync.source.binlog.rows cimport json_buffer
+from binsync.source.binlog.rows cimport json_buffer, slices
 
 cdef bytes GROUP_WIDTHS
 cdef Py_ssize_t GROUP_DIGITS, LARGEST_GROUP
 cdef object unpack_double
 
-@cython.locals(number=cython.ulonglong)
+@cython.locals(chars=cython.p_const_uchar, number=cython.ulonglong)
 cdef unsigned long long little_endian(bytes data, Py_ssize_t at, Py_ssize_t width) except? 0xBAD
 
 @cython.locals(number=cython.ulonglong, end=Py_ssize_t)
 cdef unsigned long long big_endian(bytes data, Py_ssize_t at, Py_ssize_t width) except? 0xBAD
 
-@cython.locals(number=cython.longlong)
+@cython.locals(chars=cython.p_const_uchar, number=cython.longlong)
 cdef long long signed_integer(bytes data, Py_ssize_t at, Py_ssize_t width) except? -1
 
 cdef object double_at(bytes data, Py_ssize_t at)

@@ -2,7 +2,7 @@
 
 import struct
 
-from binsync.source.binlog.rows import json_buffer
+from binsync.source.binlog.rows import json_buffer, slices
 
 GROUP_DIGITS, LARGEST_GROUP = 9, 999_999_999
 GROUP_WIDTHS = bytes([0, 1, 1, 2, 2, 3, 3, 4, 4, 4])  # Bytes, by the number of digits.
@@ -17,10 +17,10 @@ unpack_double = struct.Struct("<d").unpack_from
 def little_endian(data: bytes, at: int, width: int) -> int:
     if width == 2:
         return data[at] | data[at + 1] << 8
-    number = 0
+    chars, number = slices.readable(data, at, at + width), 0
     while width:
         width -= 1
-        number = number << 8 | data[at + width]
+        number = number << 8 | chars[at + width]
     return number
 
 
@@ -34,13 +34,13 @@ def big_endian(data: bytes, at: int, width: int) -> int:
 
 def signed_integer(data: bytes, at: int, width: int) -> int:
     """Little-endian."""
-    width -= 1
+    chars, width = slices.readable(data, at, at + width), width - 1
     number = data[at + width]
     if number > 127:
         number -= 256
-    while width:
+    while width > 0:
         width -= 1
-        number = number * 256 + data[at + width]
+        number = number * 256 + chars[at + width]
     return number
 
 

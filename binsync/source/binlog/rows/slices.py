@@ -1,5 +1,7 @@
 """Ranges of bytes, whose bounds are checked once. Compiled: Cython's own slices make three Python objects each."""
 
+from typing import Any
+
 from binsync.compiled import is_compiled
 
 # Up to so many bytes, a compiled loop is cheaper than a call. An uncompiled one never is.
@@ -25,16 +27,18 @@ def copied(data: bytearray, start: int, end: int) -> bytes:
     if not 0 <= start <= end <= len(data):
         raise IndexError("more bytes than there are")
     chars = data
-    return b"" + chars[start:end]  # Compiled, the slice is bytes already, and `bytes()` takes long to see that.
+    copy: Any = chars[start:end]  # Compiled, it is bytes already, and `bytes()` takes long to see that.
+    return copy if type(copy) is bytes else bytes(copy)
 
 
-def are_equal(data: bytes, one: int, other: int, size: int) -> bool:
-    """Of the ranges of this size that start at the two places."""
+def are_equal(one: bytes, start: int, other: bytes, other_start: int, size: int) -> bool:
+    """Of two ranges of this size."""
+    chars, other_chars = readable(one, start, start + size), readable(other, other_start, other_start + size)
     if size > LOOPED:
-        return data.startswith(piece(data, one, one + size), other)
-    chars, difference = readable(data, min(one, other), max(one, other) + size), 0
+        return one.startswith(piece(other, other_start, other_start + size), start)
+    difference = 0
     for at in range(size):
-        difference |= chars[one + at] ^ chars[other + at]
+        difference |= chars[start + at] ^ other_chars[other_start + at]
     return not difference
 
 

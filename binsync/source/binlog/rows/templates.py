@@ -88,4 +88,4 @@ def is_same(data: bytes, one: Cell, other: Cell) -> bool:
     if not (one.end and other.end):
         return one.end == other.end
     size = one.end - one.start
-    return size == other.end - other.start and slices.are_equal(data, one.start, other.start, size)
+    return size == other.end - other.start and slices.are_equal(data, one.start, data, other.start, size)
