@@ -33,6 +33,7 @@ class Sink:
         self.writer, self.store, self.name, self.capture = writer, store, writer.name, capture
         self.checks = writer if isinstance(writer, Inspects) else Inspects()
         self.keeps_state = isinstance(writer, KeepsState)
+        self.recalling = writer if isinstance(writer, Recalls) else None
         self.atomic = isinstance(writer, KeepsState) and writer.atomic
         self.writes_every_commit = self.keeps_state  # Even one whose batch is empty.
         self.last_saved = ""  # In the store.
@@ -67,8 +68,8 @@ class Sink:
         """The batch, and then its checkpoint."""
         if not self.keeps_state:
             commit = replace(commit, announce=partial(self._announce, commit.checkpoint))
-        if isinstance(self.writer, Recalls):
-            computing.complete(batch, commit, self.writer)
+        if self.recalling:
+            computing.complete(batch, commit, self.recalling)
         written = self.writer.write(batch, commit) if self.writes_every_commit or batch else Written()
         computing.forget(batch.computed)
         if self.store:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
@@ -44,23 +45,23 @@ class Subject(NamedTuple):
 Record = tuple[Subject, str, bytes, bytes | None, bytes | None, Origin, bytes | None]
 
 
-@dataclass
+@dataclass(slots=True)
 class Batch:
-    writes: defaultdict[str, Writes] = field(default_factory=lambda: defaultdict(dict))
+    writes: defaultdict[str, Writes] = field(default_factory=partial(defaultdict, dict))
     stale: set[str] = field(default_factory=set)  # Keys to invalidate.
     failures: dict[tuple[str, Address], DeadLetter] = field(default_factory=dict)
-    dirty: defaultdict[Lookup, set[Key]] = field(default_factory=lambda: defaultdict(set))  # Documents to rebuild.
-    signals: defaultdict[Form, set[str]] = field(default_factory=lambda: defaultdict(set))  # Other invalidations.
+    dirty: defaultdict[Lookup, set[Key]] = field(default_factory=partial(defaultdict, set))  # Documents to rebuild.
+    signals: defaultdict[Form, set[str]] = field(default_factory=partial(defaultdict, set))  # Other invalidations.
     events: dict[Form, list[tuple[Any, ...]]] = field(default_factory=dict)  # Each stream's entries, in order.
     origin: Origin = ("", 0)  # Of the transaction being applied, in a lane with streams.
     # How many rows have taken or left each of these entries, which other rows may give too.
-    moves: defaultdict[str, Counter[Address]] = field(default_factory=lambda: defaultdict(Counter))
+    moves: defaultdict[str, Counter[Address]] = field(default_factory=partial(defaultdict, Counter))
     # Deletes that a read is about to replace, of documents that hold more than it gives. Each with its row.
     retired: dict[tuple[str, Address], tuple[Lookup, Key]] = field(default_factory=dict)
     computed: set[str] = field(default_factory=set)  # The digests of its documents' computed values.
     serial: int | None = None  # Of the job that read its rows.
     # Each journal's changes, in order. They precede its `writes`, which come from reads.
-    records: defaultdict[str, list[Record]] = field(default_factory=lambda: defaultdict(list))
+    records: defaultdict[str, list[Record]] = field(default_factory=partial(defaultdict, list))
     begins_copy: bool = False  # It holds the first rows of a table's copy,
     ends_copy: bool = False  # or the last.
 

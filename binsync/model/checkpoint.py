@@ -21,7 +21,7 @@ from binsync.model.jobs import (
     Reread,
     ScopedRepair,
 )
-from binsync.model.stored import Stored
+from binsync.model.stored import OftenSet, Stored
 from binsync.model.values import Key
 
 
@@ -41,7 +41,7 @@ class Ahead(BaseModel):
     added: dict[str, tuple[int, str]] = {}  # For each stream, how many entries it has got, and a digest of the last.
 
 
-class LogFile(BaseModel):
+class LogFile(OftenSet):
     number: int
     created: int
     size: int = 0  # At least this much of it was read.
@@ -126,7 +126,7 @@ class OnlineCopy(BaseModel):
     is_fed: bool = False  # Its triggers are there, so it holds the same rows.
 
 
-class Checkpoint(Stored):
+class Checkpoint(Stored, OftenSet):
     server: str
     origin: Origin | None = None
     position: Position
@@ -202,8 +202,11 @@ class Checkpoint(Stored):
 
     def data_patterns(self) -> list[str]:
         """Of the keys that no invalidation may delete."""
-        rules = [rule for rule in self.rules.values() if rule.definition]
-        return [*self.spared, *(each for rule in rules for each in (*rule.mirrored, *rule.kept))]
+        patterns = [*self.spared]
+        for rule in self.rules.values():
+            if rule.definition:
+                patterns += rule.mirrored + rule.kept
+        return patterns
 
 
 class Rates(BaseModel):

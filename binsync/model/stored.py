@@ -10,6 +10,12 @@ from binsync.errors import BinsyncError
 FORMAT = 1
 
 
+class OftenSet(BaseModel):
+    """Its members are set for each commit. Pydantic's own way takes ten times as long, and checks nothing more."""
+
+    __setattr__ = object.__setattr__
+
+
 class Stored(BaseModel):
     format: int = FORMAT
 

@@ -59,8 +59,8 @@ class Finisher:
             self._vet_spellings(batch, self.store)
         if batch.stale or batch.signals:
             spare_data(batch, self.checkpoint)
-        for form in [form for form in batch.signals if form.kind == "wildcard"]:
-            if patterns := batch.signals.pop(form):
+        for form in [*batch.signals]:
+            if form.kind == "wildcard" and (patterns := batch.signals.pop(form)):
                 self.jobs.add_patterns(form, patterns, time.time())
 
     def recheck(self, job: Recheck, batch: Batch) -> None:

@@ -10,6 +10,7 @@ from binsync.engine.pipeline.table_route import Route
 from binsync.engine.plan.active_plan import ActivePlan
 from binsync.engine.safeguards.delete_limits import DeleteLimits
 from binsync.model.batch import Batch
+from binsync.model.checkpoint import Checkpoint
 from binsync.sinks.protocol import Commit
 from binsync.source.protocol import ChangeStream, Offset
 
@@ -102,8 +103,7 @@ class Outbox:
             note_gtids(checkpoint, before, self.active.plan.as_of)
         self.window.yield_to(self.batch)
         self.flights.await_room()
-        due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
-        due.update(job.rule for job in checkpoint.comparisons if not job.started_at)
+        due = about_to_copy(checkpoint) if checkpoint.due or checkpoint.comparisons else ()
         if not self.sink.keeps_state and (self.batch or self.sink.writes_every_commit):
             checkpoint.batches += 1
         commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved, checkpoint.batches)
@@ -132,3 +132,8 @@ class Outbox:
         self.drain()
         self.active.stamp.epoch = epoch
         return epoch
+
+
+def about_to_copy(checkpoint: Checkpoint) -> set[str]:
+    due = checkpoint.due.keys() - (checkpoint.reconcile.causes if checkpoint.reconcile else ())
+    return due.union(job.rule for job in checkpoint.comparisons if not job.started_at)

@@ -40,8 +40,6 @@ def without_added(whole: Operations, ahead: Ahead | None) -> tuple[Operations, A
 
 def marks(shares: Sequence[Operations], checkpoint: str, added: Added) -> Iterator[list[str | bytes]]:
     """For each share but the last, the fields that its script saves."""
-    if len(shares) == 1:
-        return
     goal = Checkpoint.decode(checkpoint)
     # A leader that has yet to replay carries the former one's record, and that reaches further.
     ahead = goal.ahead or Ahead(position=goal.position, read_at=goal.read_at, added=added)

@@ -12,7 +12,7 @@ from binsync.errors import Outage
 from binsync.net.redaction import masked
 from binsync.net.tls import tls_fault
 from binsync.sinks.redis.address import Node, redis_address
-from binsync.sinks.redis.connections import connection_pool
+from binsync.sinks.redis.connections import Pool, connection_pool
 from binsync.sinks.redis.packing import packed
 from binsync.sinks.redis.sentinels import REFUSALS, Sentinels
 from binsync.sinks.state_store import StateChanged
@@ -50,7 +50,7 @@ class Client:
         self.lock = threading.Lock()
         self.pool = self._pool(self.address.nodes[0])
 
-    def _pool(self, node: Node) -> redis.ConnectionPool:
+    def _pool(self, node: Node) -> Pool:
         return connection_pool(self.address, node, socket_connect_timeout=CONNECT_TIMEOUT, socket_timeout=REPLY_TIMEOUT)
 
     def _follow(self, sentinels: Sentinels) -> None:
@@ -76,9 +76,9 @@ class Client:
             self._follow(self.sentinels)
         pool = self.pool
         try:
-            connection = pool.get_connection()
+            connection = pool.borrow()
             try:
-                connection.send_packed_command(sends(commands), check_health=False)  # type: ignore[no-untyped-call]
+                connection.send_packed_command(sends(commands), check_health=False)
                 for _ in commands:
                     try:
                         replies.append(connection.read_response())
@@ -86,13 +86,13 @@ class Client:
                         if not (tolerated and tolerated.search(str(error))) or isinstance(error, REDIRECTS):
                             raise
                         replies.append(error.with_traceback(None))
-                return replies
-            except redis.RedisError:
-                if len(commands) > 1:  # The replies after an error are unread.
-                    connection.disconnect()  # type: ignore[no-untyped-call]
-                raise
-            finally:
+            except BaseException as error:
+                if len(commands) > 1 and isinstance(error, redis.RedisError):  # The replies after it are unread.
+                    connection.disconnect()
                 pool.release(connection)
+                raise
+            pool.keep(connection)
+            return replies
         except redis.exceptions.NoScriptError:
             raise
         except redis.RedisError as error:

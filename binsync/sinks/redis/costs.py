@@ -24,7 +24,7 @@ SAMPLE = 100
 
 
 def cut(whole: Operations, width: int) -> list[Operations]:
-    """In the order of `sections`. Only a single entry can take a share over the budget."""
+    """In the order of `Operations.arguments`. Only a single entry can take a share over the budget."""
     extra = ONE_BY_ONE * (width == 1)
     if fits(whole, extra):
         return [whole]

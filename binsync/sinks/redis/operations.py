@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from binsync.model.forms import ANY_MEMBER, MEMBER_PREFIXES, Form, key_of, tagge
 from binsync.sinks.redis.sorting import by_kind
 
 JITTER = 0.1  # A ttl is cut by up to this share, so that keys written together don't expire together.
+STEPS = ("store", "delete", "remove", "invalidate", "letters")  # Those that no form names.
 MEMBER_KINDS = ("set", "zset", "highest")
 DATA_KINDS = ("string", "hash", *MEMBER_KINDS)
 
@@ -19,7 +20,7 @@ Owner = TypeVar("Owner", bound=Hashable)
 Item = tuple[Any, ...]  # An address, and then what write.lua takes for that form.
 
 
-@dataclass
+@dataclass(slots=True)
 class Operations:
     clock: int = 0
     stored: list[Any] = field(default_factory=list)  # Keys and plain documents, in turn.
@@ -32,8 +33,10 @@ class Operations:
     @classmethod
     def of(cls, batch: Batch, clock: int) -> "Operations":
         writes = batch.writes[KEYSPACE]
+        if not (writes or batch.signals or batch.events or batch.failures):
+            return cls(clock, stale=batch.stale)
         stored, deleted, tagged = by_kind(writes)
-        whole = cls(clock, stored, deleted, stale=batch.stale.difference(writes) if writes else batch.stale)
+        whole = cls(clock, stored, deleted, stale=batch.stale.difference(writes))
         if ANY_MEMBER in "".join(deleted):
             whole.removed = [address for address in deleted if address.startswith(MEMBER_PREFIXES)]
             whole.deleted = [key for key in deleted if not key.startswith(MEMBER_PREFIXES)]
@@ -81,7 +84,7 @@ class Operations:
 
     def needs_room(self) -> bool:
         """Counters, second deletes and streams are bounded, so they go on in a full server."""
-        return bool(self.stored or self.letters) or any(form.kind in DATA_KINDS for form in self.formed)
+        return bool(self.stored or self.letters or (self.formed and any(it.kind in DATA_KINDS for it in self.formed)))
 
     def shed(self) -> "Operations":
         """For a full server: an entry that can't be written is removed, so that it isn't left stale."""
@@ -92,22 +95,19 @@ class Operations:
         kept = {form: formed for form, formed in self.formed.items() if form.kind not in DATA_KINDS}
         return replace(self, stored=[], deleted=deleted, removed=removed, formed=kept, letters=[])
 
-    def sections(self) -> Iterator[tuple[str, str, int, list[Any]]]:
-        """Each has the name of a step in write.lua, a rule, an amount, and the step's arguments."""
-        yield "store", "", 0, self.stored
-        yield "delete", "", 0, self.deleted
-        yield "remove", "", 0, self.removed
-        yield "invalidate", "", 0, [*self.stale]
-        yield "letters", "", 0, [*chain.from_iterable(self.letters)]
-        for form, formed in self.formed.items():
-            yield form.kind, form.rule, form.amount, [*chain.from_iterable(formed)]
-
     def arguments(self) -> list[Any]:
+        """In sections. Each has the name of a step in write.lua, a rule, an amount, a count, and so many arguments."""
         flat: list[Any] = []
-        for step, rule, amount, arguments in self.sections():
-            if arguments:
-                flat += step, rule, amount, len(arguments)
-                flat += arguments
+        letters = self.letters and [*chain.from_iterable(self.letters)]
+        plain: tuple[Collection[Any], ...] = self.stored, self.deleted, self.removed, self.stale, letters
+        for step, given in zip(STEPS, plain, strict=True):
+            if given:
+                flat += step, "", 0, len(given)
+                flat += given
+        for form, formed in self.formed.items():
+            if given := [*chain.from_iterable(formed)]:
+                flat += form.kind, form.rule, form.amount, len(given)
+                flat += given
         return flat
 
 

@@ -99,7 +99,7 @@ class Primary:
         is_replay = checkpoint and self.state.inherited and not Checkpoint.decode(checkpoint).ahead
         operations, added = ahead.without_added(operations, self.state.inherited if is_replay else None)
         shares, replies = costs.cut(operations, self.width), list[list[bytes]]()
-        is_noted = checkpoint and self.state.notes_ahead
+        is_noted = checkpoint and self.state.notes_ahead and len(shares) > 1
         marks = [*ahead.marks(shares, checkpoint, added)] if is_noted else [[]] * (len(shares) - 1)
         calls = [self._call(share, share is shares[0] and operations.needs_room()) for share in shares]
         try:

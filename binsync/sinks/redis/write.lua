@@ -8,6 +8,12 @@ end
 if saved_end > 7 and ARGV[8] == 'ahead' then
   ARGV[9] = redis.sha1hex(redis.call('HGET', state, 'checkpoint') or '') .. ARGV[9]
 end
+-- A share that only invalidates needs none of the functions below. Collecting them would stall one script in twenty.
+if ARGV[saved_end + 1] == 'invalidate' and saved_end + 4 + ARGV[saved_end + 4] == #ARGV then
+  on_keys('UNLINK', saved_end + 5, #ARGV, width)
+  save(unpack(ARGV, 8, saved_end))
+  return {}
+end
 redis.call('HDEL', state, '') -- From here on a full server refuses nothing.
 local reconciling, has_letters = redis.call('EXISTS', suspects) == 1, redis.call('EXISTS', letters) == 1
 local refused = {}

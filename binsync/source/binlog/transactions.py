@@ -100,7 +100,7 @@ class Transactions(Grouper):
 
     def position(self) -> Position:
         behind = self.seen if self.catching_up and not self.seen.covers(requestable(self.applied)) else None
-        rewind = next((prepared.before for prepared in self.prepared.values()), behind)
+        rewind = next(iter(self.prepared.values())).before if self.prepared else behind
         return Position(
             gtids=str(self.applied),
             partial=str(self.partial),

@@ -14,7 +14,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, filterfalse
 from operator import ne
 
 from binsync.source.server.places import MARK, Place, is_place
@@ -104,16 +104,21 @@ class GtidSet:
         return {**self.spans, **merged}
 
     def covers(self, other: "GtidSet") -> bool:
-        return next(self._unheld(other), None) is None
+        return all(map(self._holds_all, self._differing(other)))
 
     def unheld(self, other: "GtidSet") -> "GtidSet":
         """All that the other has of each origin which this set doesn't cover."""
-        return GtidSet({origin: other.spans[origin] for origin in self._unheld(other)})
+        return GtidSet(dict(filterfalse(self._holds_all, self._differing(other))))
 
-    def _unheld(self, other: "GtidSet") -> Iterator[str]:
+    def _differing(self, other: "GtidSet") -> Iterator[tuple[str, tuple[Span, ...]]]:
         # Most origins are former servers, and alike in both. They are passed over without a look from Python.
-        differing = compress(other.spans, map(ne, other.spans.values(), map(self.spans.get, other.spans)))
-        return (origin for origin in differing if not all(self.holds(origin, span) for span in other.spans[origin]))
+        return compress(other.spans.items(), map(ne, other.spans.values(), map(self.spans.get, other.spans)))
+
+    def _holds_all(self, member: tuple[str, tuple[Span, ...]]) -> bool:
+        origin, spans = member
+        if spans[-1][1] > self.top(origin) and not self.peaks:  # As when a lane asks of its newest commit.
+            return False
+        return all(self.holds(origin, span) for span in spans)
 
     def holds(self, origin: str, span: Span) -> bool:
         if span[1] <= self.peaks.get(origin, 0):
@@ -174,7 +179,7 @@ class GtidSet:
         return b"".join(parts)
 
     def __str__(self) -> str:
-        if not (texts := self.texts):  # In one step, as another thread may print the set too.
+        if not (texts := self.texts) and self.spans:  # In one step, as another thread may print the set too.
             texts.update({origin: text_of(origin, spans) for origin, spans in sorted(self.spans.items())})
         if not self.lasts:
             return ",".join(texts.values())

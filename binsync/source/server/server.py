@@ -90,7 +90,7 @@ class Server:
 
     def expect_visible(self, gtids: GtidSet) -> None:
         """Sends the question that `await_visible` would ask, where one is enough."""
-        if not (self.session.mariadb or gtids.place or self.has_backlog or self.visible.covers(gtids)):
+        if not (self.session.mariadb or self.has_backlog or gtids.place or self.visible.covers(gtids)):
             self.expected = gtids, self._wait_for(gtids)
             self.session.send(self.expected[1])
 
