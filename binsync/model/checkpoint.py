@@ -30,7 +30,7 @@ class Position(BaseModel):
     partial: str = ""  # A transaction too large for one batch, of which `offset` entries are applied.
     offset: int = 0
     rewind: str | None = None  # Read from here, to find the rows of XA transactions that are still open.
-    cursor: str = ""  # The source's own, where `gtids` holds only a time.
+    cursor: str = ""  # The source's own: where to go on if `gtids` holds only a time, or a shortcut to there.
 
 
 class Ahead(BaseModel):

@@ -1,36 +1,30 @@
 """A replica connection: the server's binlog from a position on, a block at a time."""
 
 import itertools
-import secrets
 import selectors
 import socket
 import ssl
-import struct
-from collections.abc import Container, Iterator
-
-from pymysql.constants import COMMAND
+from collections.abc import Iterator
 
 from binsync.errors import CorruptLog, Outage
 from binsync.model.checkpoint import LogFile, Position
 from binsync.source.binlog import events as ev
+from binsync.source.binlog.dumps import HEARTBEAT_SECONDS, NO_HINT, FileOffset, find_start, request_dump
 from binsync.source.binlog.framing import Framer, are_plain
 from binsync.source.binlog.grouping import Entry
 from binsync.source.binlog.log_reading import heartbeat_after
 from binsync.source.binlog.payloads import full_blocks
+from binsync.source.binlog.shortcut import Shortcut, cursor_at, usable_shortcut
 from binsync.source.binlog.transactions import ReadAgain, Transactions
 from binsync.source.binlog.withheld import Withheld
 from binsync.source.protocol import LogUnavailable, Verdict
-from binsync.source.server.gtid import GtidSet
 from binsync.source.server.places import FILE_START, file_number
 from binsync.source.server.seeking import Silence
-from binsync.source.server.server import SILENCE_SECONDS, Server, identify
-from binsync.source.server.session import MysqlError, Session
+from binsync.source.server.server import Server
+from binsync.source.server.session import MysqlError
 
 BLOCK_BYTES = 256 << 10
 LONE_COMMIT_BYTES = 4 << 10  # After so short a read, another would find nothing, and only delay the delete.
-HEARTBEAT_SECONDS = 1
-THROUGH_GTID = 4
-OPENING_EVENTS = 4  # A made-up rotation, the description, MariaDB's mark of encryption, and the earlier GTIDs.
 DUMP_FAILED = 1236
 # That error has many causes. These words, of MySQL and of MariaDB, mean that the log won't serve this position.
 DAMAGED = ("bogus data in log event", "truncated in the middle of event", "did not pass crc check")
@@ -47,7 +41,6 @@ NOT_FOUND = "Could not find GTID state"  # MariaDB's. Its text goes on to "purge
 
 # `select` refuses descriptors from 1024 on, but is all that Windows has.
 Poller = getattr(selectors, "PollSelector", selectors.SelectSelector)
-FileOffset = tuple[str, int]  # A binlog file's name, and an offset in it.
 
 
 class Binlog:
@@ -58,7 +51,9 @@ class Binlog:
         self.first: LogFile | None = None
         self.has_more = False
         self.blocks: Iterator[list[bytes]]
-        self._dial()
+        shortcut = usable_shortcut(server, start)
+        self._dial(shortcut=shortcut)
+        self.inherited = start.cursor if shortcut else ""
 
     def read(self, timeout: float) -> list[Entry]:
         """The next entries; none if the time ran out, or if what came finished no transaction."""
@@ -84,6 +79,14 @@ class Binlog:
             raise undecodable(error) from None
         return self.first
 
+    def position(self) -> Position:
+        transactions, file = self.transactions, self.file
+        if transactions.reading or self.session.mariadb:
+            return transactions.position()
+        if file and transactions.latest:
+            return transactions.position(cursor_at(self.server.id, file, transactions.latest))
+        return transactions.position(self.inherited if file is self.first else "")
+
     def place(self) -> object:
         """Moves whenever the server does, also within a transaction or an event, or past those that it skips."""
         file = self.file
@@ -94,7 +97,8 @@ class Binlog:
 
     def _receive(self, timeout: float) -> list[bytes] | None:
         if ended := self.framer.ended:
-            if start := self._way_on(ended.text):
+            is_misled = self.shortcut and ended.code == DUMP_FAILED and not self.transactions.open
+            if (start := self._way_on(ended.text)) or is_misled:  # The server may yet serve the GTIDs alone.
                 self.close()
                 self._dial(start)
                 return None
@@ -186,12 +190,14 @@ class Binlog:
             self.silence.check()
         return size
 
-    def _dial(self, start: FileOffset | None = None) -> None:
+    def _dial(self, start: FileOffset | None = None, shortcut: Shortcut | None = None) -> None:
         if not start and (place := self.transactions.start_over()):
             start = self._file_name(place.file), place.offset
         seen = self.transactions.seen
-        self.session = session = request_dump(self.server, start or seen)
+        hint = (self._file_name(shortcut.file), shortcut.offset) if shortcut else NO_HINT
+        self.session = session = request_dump(self.server, start or seen, hint)
         self.start: FileOffset | None = start
+        self.shortcut: Shortcut | None = shortcut
         self.transactions.exact_domains = set() if start and start[1] == FILE_START else seen.certain_domains()
         self.socket: socket.socket = session.connection._sock  # type: ignore[attr-defined]
         self.socket.setblocking(False)
@@ -205,65 +211,3 @@ class Binlog:
 
 def undecodable(error: Exception) -> CorruptLog:
     return CorruptLog(f"an event can't be decoded ({type(error).__name__})")
-
-
-def find_start(server: Server, after: GtidSet) -> FileOffset | None:
-    """A place that no later transaction precedes, for a position that MariaDB can't find as its numbers went back."""
-    before, end = server.executed(), server.log_end()
-    if before == after == server.executed() and end[1] < 1 << 32:  # A request has four bytes for the offset.
-        return end
-    oldest = server.session.query("SHOW BINARY LOGS")[0][0]
-    purged = GtidSet().plus(ev.listed_spans(first_event(server, oldest, {ev.GTID_LIST})))
-    return (oldest, FILE_START) if after.covers(purged) else None
-
-
-def nearest_file(server: Server, number: int) -> LogFile:
-    """The binlog file that has this number today; if none has, the oldest or the newest."""
-    listed = server.session.query("SHOW BINARY LOGS")
-    name, size, *_ = min(listed, key=lambda row: abs(file_number(row[0]) - number))
-    # No further than the file's description, its second event: damage behind the checkpoint must not matter.
-    description = first_event(server, name, {ev.FORMAT})
-    return LogFile(number=file_number(name), created=ev.HEADER.unpack_from(description)[0], size=size)
-
-
-def first_event(server: Server, name: str, kinds: Container[int]) -> bytes:
-    """One of those with which every binlog file opens."""
-    framer = Framer()
-    with request_dump(server, (name, FILE_START)) as session, session.errors():
-        for _ in range(OPENING_EVENTS):
-            packet = session.connection._read_packet().get_all_data()  # type: ignore[no-untyped-call]
-            for event in framer.feed(struct.pack("<I", len(packet)) + packet):
-                if event[4] in kinds:
-                    return event
-    raise CorruptLog(f"{name} doesn't begin as a binlog file does")
-
-
-def request_dump(server: Server, after: GtidSet | FileOffset) -> Session:
-    """A new connection, on which the server sends what follows these transactions, or this place."""
-    session = Session(server.session.address, SILENCE_SECONDS)
-    if identify(session) != server.id:
-        raise Outage(f"{session.address} is now another server")
-    period = HEARTBEAT_SECONDS * 10**9
-    session.query(
-        "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum, "
-        f"@master_heartbeat_period = {period}, @source_heartbeat_period = {period}"
-    )
-    # The server drops an older replica that has the same id, so each connection takes one that no person would.
-    server_id = (1 << 31) + secrets.randbelow((1 << 31) - 1)
-    if session.mariadb:
-        session.query("SET @mariadb_slave_capability = 4")
-    if isinstance(after, tuple):
-        name, offset = after
-        command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", offset, 0, server_id) + name.encode()
-    elif session.mariadb:
-        state = ",".join(f"{origin}-{number}" for number, origin in after.domain_ends().values())
-        # If it weren't strict, a server that doesn't find the GTID would silently go on from the next higher one.
-        session.query("SET @slave_connect_state = %s, @slave_gtid_strict_mode = 1", [state])
-        command, request = COMMAND.COM_BINLOG_DUMP, struct.pack("<IHI", 4, 0, server_id)
-    else:
-        gtids = after.packed()
-        command = COMMAND.COM_BINLOG_DUMP_GTID
-        request = struct.pack("<HIIQI", THROUGH_GTID, server_id, 0, 4, len(gtids)) + gtids
-    with session.errors():
-        session.connection._execute_command(command, request)
-    return session

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from binsync.errors import Outage
 from binsync.model.checkpoint import Position
-from binsync.source.binlog.client import HEARTBEAT_SECONDS, Binlog
+from binsync.source.binlog.client import Binlog
+from binsync.source.binlog.dumps import HEARTBEAT_SECONDS
 from binsync.source.binlog.events import gtid_of
 from binsync.source.binlog.grouping import End, Entry
 from binsync.source.binlog.logged_tables import LogFacts, schema_changes

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from binsync.errors import BinsyncError
 from binsync.source.binlog import events as ev
-from binsync.source.binlog.client import first_event
+from binsync.source.binlog.dumps import first_event
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.places import FILE_START, Place, file_number
 from binsync.source.server.server import Server

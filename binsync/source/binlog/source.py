@@ -8,7 +8,7 @@ from binsync.errors import Outage, Problem, Refused, outage_problem
 from binsync.model.checkpoint import Checkpoint, Position
 from binsync.model.schema import Table
 from binsync.net.addresses import MysqlAddress
-from binsync.source.binlog.client import nearest_file
+from binsync.source.binlog.dumps import nearest_file
 from binsync.source.binlog.lag import BinlogLagProbe
 from binsync.source.binlog.stream import BinlogStream
 from binsync.source.changes import Selected, Subscriber

@@ -106,7 +106,7 @@ class BinlogStream(Generic[Selected]):
 
     def _position(self) -> Position:
         """A reader that goes by places gives GTIDs once they cover all, so that it can resume on any server."""
-        position, reading = self.binlog.transactions.position(), self.binlog.transactions.reading
+        position, reading = self.binlog.position(), self.binlog.transactions.reading
         if not reading or position.partial or position.rewind is not None:
             return position
         if self.mode_file != reading.place.file:  # A change of the mode begins a file.

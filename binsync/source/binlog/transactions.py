@@ -76,6 +76,7 @@ class Transactions(Grouper):
         self.partial, self.offset = GtidSet.parse(start.partial), start.offset
         self.exact_domains: set[str] = set()  # In these, MariaDB sends only what follows `seen`.
         self.taken_ends = self.ends  # Those of the entries last taken.
+        self.latest: bytes | None = None  # The GTID event of the last new commit, if it is of the present file.
         self.foreseen: tuple[GtidSet, list[range]] | None = None
         self.prepared: dict[Xid, Prepared] = {}
 
@@ -98,7 +99,7 @@ class Transactions(Grouper):
         self._fold()
         return taken
 
-    def position(self) -> Position:
+    def position(self, cursor: str = "") -> Position:
         behind = self.seen if self.catching_up and not self.seen.covers(requestable(self.applied)) else None
         rewind = next(iter(self.prepared.values())).before if self.prepared else behind
         return Position(
@@ -106,6 +107,7 @@ class Transactions(Grouper):
             partial=str(self.partial),
             offset=self.offset,
             rewind=None if rewind is None else str(rewind),
+            cursor=cursor,
         )
 
     def touched(self) -> GtidSet:
@@ -114,6 +116,7 @@ class Transactions(Grouper):
 
     def start_over(self) -> Place | None:
         """Before the server is asked for the log. Returns the place to ask from, for a reader that goes by places."""
+        self.latest = None
         if self.reading and (place := (start := requestable(self.seen)).place):
             self.seen = start
             self.reading.go_to(place)
@@ -133,6 +136,7 @@ class Transactions(Grouper):
             spans = ev.gtid_spans(self.committed)
             self.seen = self.seen.plus(spans)
             self.applied = self.applied.plus(spans) if self.catching_up else self.seen
+            self.latest = self.committed[-1]
             self.committed.clear()
 
     def _rare(self, event: bytes) -> None:
@@ -158,6 +162,9 @@ class Transactions(Grouper):
             self._note(LostRows("LOAD DATA was logged as a statement"), event)
         elif kind == ev.INCIDENT:
             self._incident(event)
+        elif kind == ev.FORMAT:
+            self._fold()
+            self.latest = None
         elif kind == ev.GTID_LIST:
             self._fold()
             arrived = ev.HEADER.unpack_from(event)[5] & ev.MADE_UP_FLAG  # So it marks the end of the skipping.

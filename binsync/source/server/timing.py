@@ -5,7 +5,8 @@ import time
 from dataclasses import dataclass
 
 from binsync.model.checkpoint import Position
-from binsync.source.binlog.client import HEARTBEAT_SECONDS, Binlog
+from binsync.source.binlog.client import Binlog
+from binsync.source.binlog.dumps import HEARTBEAT_SECONDS
 from binsync.source.binlog.events import ANONYMOUS_GTID, GTID, as_logged
 from binsync.source.server.preflight import DENIED, show_replica_status
 from binsync.source.server.server import SILENCE_SECONDS, Server

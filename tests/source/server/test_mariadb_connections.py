@@ -11,7 +11,8 @@ from binsync.errors import Outage
 from binsync.model.checkpoint import Position
 from binsync.sandbox import MysqlServer
 from binsync.sandbox.mysql import PASSWORD, system_program
-from binsync.source.binlog.client import Binlog, request_dump
+from binsync.source.binlog.client import Binlog
+from binsync.source.binlog.dumps import request_dump
 from binsync.source.server import seeking
 from binsync.source.server.gtid import GtidSet
 from binsync.source.server.server import Server
