@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 class OftenSet(BaseModel):
-    """Its members are set for each commit. Pydantic's own way takes ten times as long, and checks nothing more."""
+    """Its members are set for each commit. Pydantic's own way is far slower, and checks no value either."""
 
     __setattr__ = object.__setattr__
 
@@ -33,4 +33,8 @@ class Stored(BaseModel):
             ) from None
 
     def encode(self) -> str:
-        return self.model_dump_json()
+        """A checkpoint is encoded for each commit, and pydantic takes twice as long as orjson."""
+        try:
+            return orjson.dumps(vars(self), vars).decode()
+        except orjson.JSONEncodeError:  # It knows no named tuple, nor a number of over 64 bits.
+            return self.model_dump_json()

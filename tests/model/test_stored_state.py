@@ -7,6 +7,7 @@ import pytest
 
 from binsync.errors import BinsyncError
 from binsync.model.checkpoint import Checkpoint, DeadLetter, Lease, Request
+from binsync.model.schema import TableName
 from binsync.model.stored import FORMAT
 from tests.scenes import STRING, fill, rule
 
@@ -26,6 +27,18 @@ def holds(new, old):
 def test_records_of_format_1_open_whole(name):
     text = (Path(__file__).parent / "format1" / f"{name}.json").read_bytes()
     assert holds(json.loads(RECORDS[name].decode(text).encode()), json.loads(text))
+
+
+@pytest.mark.parametrize(
+    "members",
+    [{}, {"missed": {"rule": [TableName("shop", "t")]}}, {"clock": 1 << 70}, {"source_notes": 'é "\\\n\x00😀'}],
+    ids=["plain", "a named tuple", "a huge number", "odd characters"],
+)
+def test_a_checkpoint_is_encoded_as_pydantic_would(members):
+    checkpoint = Checkpoint.decode((Path(__file__).parent / "format1" / "checkpoint.json").read_bytes())
+    checkpoint = checkpoint.model_copy(update=members)
+    assert [*json.loads(checkpoint.encode()).items()] == [*json.loads(checkpoint.model_dump_json()).items()]
+    assert Checkpoint.decode(checkpoint.encode()).model_dump() == checkpoint.model_dump()
 
 
 @pytest.mark.parametrize("record", RECORDS.values())
