@@ -1,5 +1,6 @@
 """A template gives the bytes that its columns' values would, for any row that the decoder takes. No server."""
 
+import base64
 import random
 from datetime import datetime, timedelta
 
@@ -79,6 +80,13 @@ def test_a_text_is_written_alike_at_any_length_and_wherever_its_odd_byte_is():
         odd = (plain[:at] + each + plain[at:] for at in {0, size // 2, size} for each in '"\\\x1f\x7f\x80 ~')
         for text in map(str.encode, (plain, *odd)):
             assert insert(len(text).to_bytes(4, "little") + text) == orjson.dumps({"s": text.decode()})
+
+
+def test_binary_is_written_as_base64_at_any_length():
+    insert = decoder(Column("b", Kind.BINARY, collation="binary"), (Type.BLOB, 0, 4), object_template([("b", "b")]))
+    for size in *range(70), 767, 768, 769, 20_000:
+        raw = random.Random(size).randbytes(size)
+        assert insert(size.to_bytes(4, "little") + raw) == b'{"b":"%b"}' % base64.b64encode(raw)
 
 
 def test_a_timestamp_has_the_calendars_date_on_every_day():

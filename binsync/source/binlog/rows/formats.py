@@ -1,6 +1,7 @@
 """How each kind of column is read from a row image. `images` reads the usual kinds itself."""
 
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from binsync.model.schema import Column, Kind
@@ -72,7 +73,7 @@ def _converter(stored: Stored) -> Convert:
         case Kind.VECTOR:
             return numbers.vector
         case Kind.BINARY:
-            return (lambda raw: raw.ljust(column.size, b"\0")) if stored.type is Type.STRING else bytes
+            return methodcaller("ljust", column.size, b"\0") if stored.type is Type.STRING else bytes
     if printed := mariadb_types.PRINTED_TYPES.get(column.sql_type):
         return lambda raw: printed.text(raw.ljust(printed.width, b"\0"))
     return text

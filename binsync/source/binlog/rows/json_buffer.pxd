@@ -5,7 +5,7 @@ from binsync.source.binlog.rows cimport slices
 cdef size_t MOST_DIGITS
 cdef Py_ssize_t SHORT, KEPT_SIZE
 cdef unsigned char QUOTE, BACKSLASH, ZERO
-cdef object dumps, plain, DUMP_OPTIONS, SMALLEST, LARGEST
+cdef object b2a_base64, dumps, plain, DUMP_OPTIONS, SMALLEST, LARGEST
 
 @cython.final
 cdef class JsonBuffer:

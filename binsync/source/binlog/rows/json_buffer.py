@@ -1,5 +1,6 @@
 """JSON text, written piece by piece. It copies what is plain, and leaves all else to orjson. Compiled."""
 
+from binascii import b2a_base64
 from typing import Any
 
 from orjson import dumps
@@ -104,6 +105,10 @@ class JsonBuffer:
             self.integer(value)
         elif type(value) is str and len(value) <= slices.LOOPED and value.isascii():
             self.string(value.encode(), 0, len(value))
+        elif type(value) is bytes:
+            self.byte(QUOTE)
+            self.append(b2a_base64(value))
+            self.view[self.size - 1] = QUOTE  # In the place of its newline.
         else:
             self.append(dumps(value) if type(value) is float else dumps(value, plain, DUMP_OPTIONS))
 
