@@ -120,5 +120,5 @@ def repeat(mysql: MysqlServer, count: int, statements: str) -> None:
 
 
 def start_file(mysql: MysqlServer) -> None:
-    """A server finds a reader's position by reading its binlog file from the start, which would count as our time."""
+    """Given only GTIDs, a server reads its binlog file from the start, which would count as the reader's time."""
     mysql.sql("FLUSH LOCAL BINARY LOGS")
