@@ -1,6 +1,8 @@
 """A connection that has just answered is used again untested, and no other."""
 
 import contextlib
+import multiprocessing
+import sys
 
 import pytest
 
@@ -40,6 +42,15 @@ def test_one_that_ends_while_it_is_trusted_gives_a_single_outage(redis_server, c
     with pytest.raises(Outage):
         client.call("ECHO", "lost")
     assert client.call("ECHO", "again") == b"again"
+
+
+def test_a_forked_process_gets_a_connection_of_its_own(client, monkeypatch):
+    monkeypatch.setattr(connections, "TRUSTED_SECONDS", 1000)
+    number = client.call("CLIENT", "ID")
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(client.call("CLIENT", "ID") == number))
+    child.start()
+    child.join()
+    assert (child.exitcode, client.call("CLIENT", "ID")) == (0, number)
 
 
 def test_no_reply_is_left_for_the_next_call_after_an_error(client, monkeypatch):

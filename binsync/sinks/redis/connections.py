@@ -1,6 +1,7 @@
 """Connections to one Redis server or Sentinel."""
 
 import contextlib
+import os
 import socket
 import ssl
 import time
@@ -45,7 +46,7 @@ class Pool(redis.ConnectionPool):
             connection, trusted_until = self.at_hand.pop()
         except IndexError:
             return self.get_connection()
-        if time.monotonic() < trusted_until:
+        if time.monotonic() < trusted_until and connection.pid == os.getpid():
             return connection
         self.release(connection)
         return self.borrow()

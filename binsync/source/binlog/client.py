@@ -14,7 +14,7 @@ from binsync.source.binlog.framing import Framer, are_plain
 from binsync.source.binlog.grouping import Entry
 from binsync.source.binlog.log_reading import heartbeat_after
 from binsync.source.binlog.payloads import full_blocks
-from binsync.source.binlog.shortcut import Shortcut, cursor_at, usable_shortcut
+from binsync.source.binlog.shortcut import Shortcut, cursor_at, start_of, usable_shortcut
 from binsync.source.binlog.transactions import ReadAgain, Transactions
 from binsync.source.binlog.withheld import Withheld
 from binsync.source.protocol import LogUnavailable, Verdict
@@ -51,9 +51,9 @@ class Binlog:
         self.first: LogFile | None = None
         self.has_more = False
         self.blocks: Iterator[list[bytes]]
-        shortcut = usable_shortcut(server, start)
-        self._dial(shortcut=shortcut)
-        self.inherited = start.cursor if shortcut else ""
+        self.fed: LogFile | None = None  # The file that `transactions` has reached. `file` may be further on.
+        self.shortcut = usable_shortcut(server, start)
+        self._dial(shortcut=self.shortcut)
 
     def read(self, timeout: float) -> list[Entry]:
         """The next entries; none if the time ran out, or if what came finished no transaction."""
@@ -61,6 +61,7 @@ class Binlog:
         try:
             if events := next(self.blocks, None) or self._receive(timeout):
                 transactions.feed(events)
+                self.fed = self.file or self.fed
             return transactions.take()
         except ReadAgain:
             self.close()
@@ -80,12 +81,14 @@ class Binlog:
         return self.first
 
     def position(self) -> Position:
-        transactions, file = self.transactions, self.file
-        if transactions.reading or self.session.mariadb:
+        transactions, file = self.transactions, self.fed or self.first
+        if transactions.reading or self.session.mariadb or not file:
             return transactions.position()
-        if file and transactions.latest:
-            return transactions.position(cursor_at(self.server.id, file, transactions.latest))
-        return transactions.position(self.inherited if file is self.first else "")
+        if transactions.latest:
+            offset = start_of(transactions.latest)
+        else:
+            offset = self.shortcut.offset if self.shortcut and file is self.first else FILE_START
+        return transactions.position(cursor_at(self.server.id, file, offset))
 
     def place(self) -> object:
         """Moves whenever the server does, also within a transaction or an event, or past those that it skips."""
@@ -97,8 +100,9 @@ class Binlog:
 
     def _receive(self, timeout: float) -> list[bytes] | None:
         if ended := self.framer.ended:
-            is_misled = self.shortcut and ended.code == DUMP_FAILED and not self.transactions.open
-            if (start := self._way_on(ended.text)) or is_misled:  # The server may yet serve the GTIDs alone.
+            if self.shortcut and not self.first:  # Its file was purged just now. The GTIDs may still be served.
+                raise MysqlError(self.session.address, ended.code, ended.text)
+            if start := self._way_on(ended.text):
                 self.close()
                 self._dial(start)
                 return None
@@ -197,7 +201,6 @@ class Binlog:
         hint = (self._file_name(shortcut.file), shortcut.offset) if shortcut else NO_HINT
         self.session = session = request_dump(self.server, start or seen, hint)
         self.start: FileOffset | None = start
-        self.shortcut: Shortcut | None = shortcut
         self.transactions.exact_domains = set() if start and start[1] == FILE_START else seen.certain_domains()
         self.socket: socket.socket = session.connection._sock  # type: ignore[attr-defined]
         self.socket.setblocking(False)

@@ -1,7 +1,8 @@
 """Where in its binlog file a server may start a dump.
 
-Given only GTIDs, MySQL reads the file from its start, up to a gigabyte, at each restart of a lane. So a position's
-`cursor` notes where its last transaction begins. That only saves time: the GTIDs still decide what is sent.
+Given only GTIDs, MySQL picks the newest file that it can, and reads that from its start: up to a gigabyte at each
+restart of a lane. It also passes over files whose transactions have no GTIDs, without a word. So a position's `cursor`
+notes its file, and where its last transaction begins in that. From there on, the GTIDs decide what is sent.
 """
 
 from typing import NamedTuple, Self
@@ -31,16 +32,20 @@ class Shortcut(NamedTuple):
             return None
         return cls(server, file, created, offset)
 
-    def fits(self, today: LogFile) -> bool:
-        """Past 4 GB the offsets in a file's events begin again."""
-        is_same = (today.number, today.created) == (self.file, self.created)
-        return is_same and FILE_START < self.offset < today.size < WRAP
+    def into(self, today: LogFile) -> Self | None:
+        """None if that is another file, or has lost its end."""
+        if (today.number, today.created) != (self.file, self.created) or not FILE_START <= self.offset < today.size:
+            return None
+        return self if today.size < WRAP else self._replace(offset=FILE_START)  # Its events' offsets began again.
 
 
-def cursor_at(server: str, file: LogFile, opening: bytes) -> str:
-    """For the transaction that this event of that file opens."""
-    _, _, _, size, end, _ = HEADER.unpack_from(opening)
-    return f"{server} {file.number} {file.created} {end - size}"
+def cursor_at(server: str, file: LogFile, offset: int) -> str:
+    return f"{server} {file.number} {file.created} {offset}"
+
+
+def start_of(event: bytes) -> int:
+    _, _, _, size, end, _ = HEADER.unpack_from(event)
+    return int(end - size) % WRAP
 
 
 def usable_shortcut(server: Server, start: Position) -> Shortcut | None:
@@ -50,4 +55,4 @@ def usable_shortcut(server: Server, start: Position) -> Shortcut | None:
         return None
     gtids = GtidSet.parse(start.gtids)
     is_servable = server.executed().covers(gtids) and gtids.covers(server.purged())
-    return shortcut if is_servable and shortcut.fits(nearest_file(server, shortcut.file)) else None
+    return shortcut.into(nearest_file(server, shortcut.file)) if is_servable else None

@@ -2,19 +2,25 @@
 
 import contextlib
 import random
+import signal
 import time
 
 import pytest
 
 from binsync.model.checkpoint import LogFile, Position
+from binsync.sandbox import MysqlServer
+from binsync.source.binlog import shortcut as shortcut_module
 from binsync.source.binlog.client import Binlog
 from binsync.source.binlog.shortcut import Shortcut
 from binsync.source.protocol import LogUnavailable
 from binsync.source.server.places import file_number
 from binsync.source.server.server import Server
-from tests.agent import TIMEOUT, keys
+from binsync.source.server.session import MysqlError
+from tests.agent import TIMEOUT, keys, kill
 from tests.engine.oracle import MYSQL, only_on
+from tests.faults import eventually
 
+LOGS = "SHOW BINARY LOGS"
 STRANGER = "99999999-9999-9999-9999-999999999999"
 BYTES_READ = (
     "SELECT sum_number_of_bytes_read FROM performance_schema.file_summary_by_event_name "
@@ -80,7 +86,7 @@ def test_each_position_gives_the_same_with_its_shortcut_and_without(db, server, 
     for script in chance.sample(scripts * 2, 2 * len(scripts)):
         db.sql(script)
     positions = {position.model_dump_json(): position for _, position in read_all(server, start)}.values()
-    assert sum(bool(position.cursor) for position in positions) > 3
+    assert sum(Shortcut.parse(position.cursor).offset > 4 for position in positions) > 3
     for position in positions:
         assert entries(server, position) == entries(server, position.model_copy(update={"cursor": ""}))
 
@@ -99,15 +105,59 @@ def test_one_into_another_file_is_not_taken(db, server, other):
     assert len(entries(server, earlier)) == 2
 
 
-def test_one_that_the_server_refuses_is_given_up(db, server):
+def test_a_file_that_is_purged_at_the_last_moment_is_only_an_outage(db, server, monkeypatch):
+    position, nearest_file = after_a_row(db, server), shortcut_module.nearest_file
+
+    def then_purge(*arguments):
+        file = nearest_file(*arguments)
+        db.sql("FLUSH BINARY LOGS")
+        eventually(lambda: db.sql(f"PURGE BINARY LOGS TO '{server.log_end()[0]}'") or len(db.sql(LOGS)) == 1)
+        return file
+
+    with monkeypatch.context() as patch, pytest.raises(MysqlError):
+        patch.setattr(shortcut_module, "nearest_file", then_purge)
+        read_all(server, position)
+    assert entries(server, position) == []
+
+
+def test_a_position_is_not_ahead_of_files_that_came_with_the_first(db, server):
     position = after_a_row(db, server)
-    shortcut = Shortcut.parse(position.cursor)
-    position.cursor = " ".join(map(str, shortcut._replace(offset=shortcut.offset + 25)))
-    db.sql("INSERT INTO t (body) VALUES ('second')")
-    assert len(entries(server, position)) == 1
+    db.sql("INSERT INTO t (body) VALUES ('second'); FLUSH BINARY LOGS")
+    with contextlib.closing(Binlog(server, position)) as binlog:
+        binlog.first_file()
+        assert binlog.position() == position
 
 
-def test_none_leads_into_a_file_whose_offsets_have_wrapped():
+def test_past_4_gb_only_the_file_is_named():
     shortcut = Shortcut(STRANGER, 3, 1000, 500)
-    assert shortcut.fits(LogFile(number=3, created=1000, size=(1 << 32) - 1))
-    assert not shortcut.fits(LogFile(number=3, created=1000, size=1 << 32))
+    assert shortcut.into(LogFile(number=3, created=1000, size=(1 << 32) - 1)) == shortcut
+    assert shortcut.into(LogFile(number=3, created=1000, size=1 << 32)) == (STRANGER, 3, 1000, 4)
+
+
+@pytest.fixture
+def own(agent):
+    """A server whose history a test may upset, and an agent that mirrors its table."""
+    with MysqlServer("8.4") as mysql:
+        mysql.sql("CREATE DATABASE shop; CREATE TABLE shop.t (id INT PRIMARY KEY, n INT); FLUSH BINARY LOGS")
+        mysql.sql("INSERT INTO t VALUES (1, 0)", "shop")
+        agent.source = mysql.url("shop")
+        agent.configure({"t": {"table": "t", "fields": "*", "to": [{"sink": "cache", "string": "t:{id}"}]}}).once()
+        yield mysql
+
+
+def test_rows_that_were_logged_without_gtids_while_the_agent_was_stopped_arrive(own, agent, redis_server):
+    own.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE")
+    own.sql("UPDATE t SET n = 1", "shop")
+    own.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON")
+    own.sql("INSERT INTO t VALUES (2, 2)", "shop")
+    agent.once()
+    assert keys(redis_server) == {"t:1": {"id": 1, "n": 1}, "t:2": {"id": 2, "n": 2}}
+
+
+def test_a_reset_under_a_running_agent_stops_it_though_the_gtids_are_soon_used_again(own, agent):
+    followed, process = len(agent.events("following")), agent.start()
+    eventually(lambda: len(agent.events("following")) > followed)
+    kill(process, signal.SIGSTOP)
+    own.sql("RESET BINARY LOGS AND GTIDS;" + "UPDATE t SET n = n + 1;" * 30, "shop")
+    kill(process, signal.SIGCONT)
+    eventually(lambda: "reset or restored" in agent.log)
