@@ -155,6 +155,8 @@ def test_rows_that_were_logged_without_gtids_while_the_agent_was_stopped_arrive(
 
 
 def test_a_reset_under_a_running_agent_stops_it_though_the_gtids_are_soon_used_again(own, agent):
+    own.sql("UPDATE t SET n = 1", "shop")
+    agent.once()
     followed, process = len(agent.events("following")), agent.start()
     eventually(lambda: len(agent.events("following")) > followed)
     kill(process, signal.SIGSTOP)
