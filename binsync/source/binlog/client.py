@@ -81,14 +81,18 @@ class Binlog:
         return self.first
 
     def position(self) -> Position:
-        transactions, file = self.transactions, self.fed or self.first
-        if transactions.reading or self.session.mariadb or not file:
+        transactions = self.transactions
+        if transactions.reading or self.session.mariadb:
             return transactions.position()
         if transactions.latest:
             offset = start_of(transactions.latest)
         else:
-            offset = self.shortcut.offset if self.shortcut and file is self.first else FILE_START
-        return transactions.position(cursor_at(self.server.id, file, offset))
+            offset = self.shortcut.offset if self.shortcut and (self.fed or self.first) is self.first else FILE_START
+        return transactions.position(self.cursor(offset))
+
+    def cursor(self, offset: int) -> str:
+        """For that offset in the file which the entries taken so far have reached."""
+        return cursor_at(self.server.id, file, offset) if (file := self.fed or self.first) else ""
 
     def place(self) -> object:
         """Moves whenever the server does, also within a transaction or an event, or past those that it skips."""

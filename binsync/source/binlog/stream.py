@@ -19,6 +19,7 @@ from binsync.source.protocol import Bookmark, Moved
 from binsync.source.server.catalog import Catalog
 from binsync.source.server.failover_watch import FailoverWatch
 from binsync.source.server.gtid import GtidSet
+from binsync.source.server.places import FILE_START
 from binsync.source.server.preflight import names_columns
 from binsync.source.server.server import Server
 from binsync.source.server.timing import commit_time
@@ -117,7 +118,9 @@ class BinlogStream(Generic[Selected]):
             return position
         if reading.gtids is None and self.is_idle:  # It began within this file, so it has not seen them all.
             reading.gtids = self.server.gtids_at(self.passed)
-        return position if reading.gtids is None else Position(gtids=str(reading.gtids | self.purged))
+        if reading.gtids is None:
+            return position
+        return Position(gtids=str(reading.gtids | self.purged), cursor=self.binlog.cursor(FILE_START))
 
     def _by_transaction(self, entries: list[Entry], ends: Sequence[End]) -> Iterator[Item[Selected] | Transaction]:
         owners = owners_of(ends, self.names)

@@ -7,12 +7,14 @@ import time
 
 import pytest
 
-from binsync.model.checkpoint import LogFile, Position
+from binsync.model.checkpoint import Checkpoint, LogFile, Position
 from binsync.sandbox import MysqlServer
+from binsync.sinks.redis import deltas
 from binsync.source.binlog import shortcut as shortcut_module
 from binsync.source.binlog.client import Binlog
 from binsync.source.binlog.shortcut import Shortcut
 from binsync.source.protocol import LogUnavailable
+from binsync.source.server.gtid import GtidSet
 from binsync.source.server.places import file_number
 from binsync.source.server.server import Server
 from binsync.source.server.session import MysqlError
@@ -20,6 +22,8 @@ from tests.agent import TIMEOUT, keys, kill
 from tests.engine.oracle import MYSQL, only_on
 from tests.faults import eventually
 
+GTIDS_OFF = "SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE"
+GTIDS_ON = "SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON"
 LOGS = "SHOW BINARY LOGS"
 STRANGER = "99999999-9999-9999-9999-999999999999"
 BYTES_READ = (
@@ -134,6 +138,11 @@ def test_past_4_gb_only_the_file_is_named():
     assert shortcut.into(LogFile(number=3, created=1000, size=1 << 32)) == (STRANGER, 3, 1000, 4)
 
 
+def saved_position(redis_server):
+    fields = redis_server.client.hmget("binsync:shop:cache:state", "checkpoint", "moved")
+    return Checkpoint.decode(deltas.merged(*fields)).position
+
+
 @pytest.fixture
 def own(agent):
     """A server whose history a test may upset, and an agent that mirrors its table."""
@@ -145,10 +154,18 @@ def own(agent):
         yield mysql
 
 
-def test_rows_that_were_logged_without_gtids_while_the_agent_was_stopped_arrive(own, agent, redis_server):
-    own.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE")
+@pytest.mark.parametrize("began_without", [False, True])
+def test_rows_logged_without_gtids_while_the_agent_was_stopped_arrive(own, agent, redis_server, began_without):
+    if began_without:
+        own.sql(GTIDS_OFF)
+        redis_server.client.flushall()
+        with agent.running():
+            own.sql(GTIDS_ON + "; UPDATE t SET n = 7", "shop")
+            eventually(lambda: not GtidSet.parse(saved_position(redis_server).gtids).place)
+            agent.wait()
+    own.sql(GTIDS_OFF)
     own.sql("UPDATE t SET n = 1", "shop")
-    own.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = ON")
+    own.sql(GTIDS_ON)
     own.sql("INSERT INTO t VALUES (2, 2)", "shop")
     agent.once()
     assert keys(redis_server) == {"t:1": {"id": 1, "n": 1}, "t:2": {"id": 2, "n": 2}}
