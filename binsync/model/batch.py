@@ -45,7 +45,7 @@ class Subject(NamedTuple):
 Record = tuple[Subject, str, bytes, bytes | None, bytes | None, Origin, bytes | None]
 
 
-@dataclass(slots=True)
+@dataclass
 class Batch:
     writes: defaultdict[str, Writes] = field(default_factory=partial(defaultdict, dict))
     stale: set[str] = field(default_factory=set)  # Keys to invalidate.
