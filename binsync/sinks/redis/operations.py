@@ -36,7 +36,7 @@ class Operations:
         if not (writes or batch.signals or batch.events or batch.failures):
             return cls(clock, stale=batch.stale)
         stored, deleted, tagged = by_kind(writes)
-        whole = cls(clock, stored, deleted, stale=batch.stale.difference(writes))
+        whole = cls(clock, stored, deleted, stale=batch.stale.difference(writes) if writes else batch.stale)
         if ANY_MEMBER in "".join(deleted):
             whole.removed = [address for address in deleted if address.startswith(MEMBER_PREFIXES)]
             whole.deleted = [key for key in deleted if not key.startswith(MEMBER_PREFIXES)]
