@@ -35,6 +35,8 @@ BYTES_READ = (
 @pytest.fixture
 def server(db):
     only_on(db, *MYSQL)
+    if db.server.stock:
+        pytest.skip("a shortcut goes with GTIDs, which this server lacks")
     db.sql("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, body MEDIUMBLOB)")
     with contextlib.closing(Server(db.address)) as server:
         yield server
