@@ -4,9 +4,7 @@ A row is rendered without them, as an `Unfinished` document. Its stamp has a dig
 inputs, so a stored value with the same digest is still right, however the row came to be written again.
 """
 
-import contextlib
 import hashlib
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
@@ -21,7 +19,7 @@ from binsync.errors import RowError, Unfit
 from binsync.mapping.code_digests import code_digest
 from binsync.mapping.fields import located
 from binsync.mapping.transform import Transform
-from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy
+from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy, prints_diverted
 from binsync.model.batch import COMPUTED, STAMP, computed_digests, without_stamp
 from binsync.model.exact_json import members, raw_members, with_members
 from binsync.model.schema import suggestion
@@ -62,7 +60,7 @@ class ComputedField:
     def _call(self, inputs: list[Document]) -> list[object]:
         count, what = len(inputs), f"the function of `{self.name}`"
         try:
-            with CALLING, contextlib.redirect_stdout(sys.stderr):  # Standard output is for a command's result.
+            with CALLING, prints_diverted():
                 result = self.function(inputs)
                 is_list = isinstance(result, Iterable) and not isinstance(result, str | bytes | Mapping | set)
                 values = list(result) if is_list else []

@@ -1,8 +1,6 @@
 """A rule's `transform`: the user's function from a document to a document, or to None for no document."""
 
-import contextlib
 import hashlib
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +9,7 @@ import orjson
 
 from binsync.errors import RowError
 from binsync.mapping.code_digests import code_digest
-from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy
+from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy, prints_diverted
 from binsync.model.batch import STAMP
 
 
@@ -23,7 +21,7 @@ class Transform:
 
     def render(self, document: Document, stamp: Document) -> bytes | None:
         try:
-            with contextlib.redirect_stdout(sys.stderr):  # Standard output is for a command's result.
+            with prints_diverted():
                 result = self.function(own_copy(document))
         except (Exception, SystemExit) as error:
             raise failure("the transform", error) from None

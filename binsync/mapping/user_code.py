@@ -5,11 +5,13 @@ import importlib
 import inspect
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from binsync.errors import Outage, Retry, RowError, Unfit
@@ -18,6 +20,7 @@ from binsync.model.values import JSON_NULL, InvalidDate, plain
 
 Document = dict[str, Any]
 LONGEST_REASON = 500
+IMPORTING = threading.RLock()  # An import changes settings of the whole process for a while.
 
 
 class UserFunction(NamedTuple):
@@ -29,26 +32,41 @@ class UserFunction(NamedTuple):
 def load_function(name: str, folder: str) -> UserFunction:
     """`folder` is the config's, which is searched first."""
     module_name, _, function_name = name.partition(":")
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
-    # Python takes cached bytecode for current if the size and the second match. The digest would then be of other code.
-    was_off, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        with contextlib.redirect_stdout(sys.stderr):
-            module = importlib.import_module(module_name)
+        with IMPORTING, prints_diverted():
+            module = import_from(folder, module_name)
     except (Exception, SystemExit) as error:
         raise Unfit(
             f"importing `{module_name}` raised {described(error)}; correct it, and put it beside the config or on "
             "PYTHONPATH"
         ) from None
-    finally:
-        sys.dont_write_bytecode = was_off
     function = getattr(module, function_name, None)
     if not callable(function) or inspect.iscoroutinefunction(function):
         near = suggestion(function_name, vars(module)) if function is None else "; it must be a plain function"
         raise Unfit(f"{getattr(module, '__file__', None) or module_name} has no function `{function_name}`{near}")
     homes = {Path(getattr(home, "__file__", None) or "") for home in (module, inspect.getmodule(function))}
     return UserFunction(function, sorted(home.read_bytes() for home in homes if home.is_file()))
+
+
+def import_from(folder: str, name: str) -> ModuleType:
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    # Python takes cached bytecode for current if the size and the second match. The digest would then be of other code.
+    was_off, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.dont_write_bytecode = was_off
+
+
+def prints_diverted() -> contextlib.AbstractContextManager[object]:
+    """Standard output is for a command's result.
+
+    Two threads that swap it could each restore what the other had put there, so only the main one does. In a command,
+    the others never reach it: see `MainThreadOutput`.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    return contextlib.redirect_stdout(sys.stderr) if is_main else contextlib.nullcontext()
 
 
 def failure(what: str, error: BaseException) -> Outage | RowError:
@@ -64,8 +82,12 @@ def described(error: BaseException) -> str:
 
 def place_of(error: BaseException) -> str:
     """The line of the user's that it came through first."""
-    frames = [each for each in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in each.filename]
+    frames = [each for each in traceback.extract_tb(error.__traceback__)[1:] if is_users(each.filename)]
     return f" at {os.path.basename(frames[0].filename)}:{frames[0].lineno}" if frames else ""
+
+
+def is_users(file: str) -> bool:
+    return file != __file__ and "importlib" not in file
 
 
 def json_form(value: object) -> object:

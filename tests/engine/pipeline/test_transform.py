@@ -63,6 +63,15 @@ def test_what_it_prints_stays_out_of_a_result_and_verify_sends_its_failures_to_t
     assert f"{letter} `binsync verify --repair` would write 1 entry from" in agent.call("verify", status=1).stdout
 
 
+def test_status_prints_its_result_though_two_lanes_import_a_transform_at_once(db, agent):
+    db.sql(TABLE)
+    write_module(agent, "slow", "import time\nprint('loading')\ntime.sleep(0.5)\ndef shape(d): return d")
+    agent.configure({"t": mirror("t", transform="slow:shape", to=BOTH)}).once()
+    with agent.running():
+        done = agent.call("status", "--json")
+    assert (len(json.loads(done.stdout)["lanes"]), done.stderr) == (2, "loading\n")
+
+
 def test_none_deletes_and_a_failure_is_a_dead_letter_until_the_row_changes(db, agent, opensearch, redis_server):
     db.sql(f"{TABLE}; INSERT INTO t VALUES (3, 'skip'), (4, 'raise s3cret')")
     write_module(agent, "moody", MOODY)
