@@ -42,6 +42,7 @@ class Waiter:
         self.asks_source, self.asked_at, self.probes_at = offset is None, time.monotonic(), 0.0
         self.record = Record()  # At the last look.
         self.first_stopped_at = self.last_stopped_at = -math.inf
+        self.paused: BinsyncError | None = None  # Known once the lane has caught up.
 
     @functools.cached_property
     def sink(self) -> Sink:
@@ -100,18 +101,26 @@ class Waiter:
         if self.awaits_failing and (reason := failing_rules(checkpoint)):
             return goal.reset(reason)  # A copy follows.
         self.sink.publish(checkpoint)
-        if paused := paused_rules(checkpoint):
-            raise paused
+        self.paused = paused_rules(checkpoint)
         return ""
 
 
 def outstanding(waiters: Sequence[Waiter]) -> Iterator[dict[Waiter, str]]:
-    """After each look, the lanes that have yet to catch up and why. It ends once all have."""
+    """After each look, the lanes that have yet to catch up and why. It ends once all have.
+
+    Only then does it raise for a paused rule, so that the other rules are current in every lane.
+    """
+    unmet = dict.fromkeys(waiters, "")
     for _ in polls():
-        if not (unmet := {waiter: reason for waiter in waiters if (reason := waiter.unmet())}):
-            return
+        if not (unmet := {waiter: reason for waiter in unmet if (reason := waiter.unmet())}):
+            break
         yield unmet
-        waiters = list(unmet)
+    if paused := pauses(waiters):
+        raise BinsyncError("\n".join(paused))
+
+
+def pauses(waiters: Sequence[Waiter]) -> list[str]:
+    return list(dict.fromkeys(str(waiter.paused) for waiter in waiters if waiter.paused))
 
 
 def wait(config: Config, lanes: list[LaneId], offset: Offset | None, timeout: float | None) -> None:
@@ -121,11 +130,14 @@ def wait(config: Config, lanes: list[LaneId], offset: Offset | None, timeout: fl
         def connect(lane: LaneId) -> Sink:
             return stack.enter_context(contextlib.closing(open_sink(config, lane)))
 
-        for unmet in outstanding([Waiter(config, lane, functools.partial(connect, lane), offset) for lane in lanes]):
+        waiters = [Waiter(config, lane, functools.partial(connect, lane), offset) for lane in lanes]
+        for unmet in outstanding(waiters):
             if timeout is None and (stopped := list(filter(Waiter.stays_stopped, unmet))):
                 raise BinsyncError("\n".join(f"{each.lane} has stopped: {each.why_stopped()}" for each in stopped))
             if timeout is None and any(map(Waiter.meets_other_rules, unmet)):
                 raise BinsyncError("the running agent has other rules or transforms than this config; restart it")
             if timeout is not None and time.monotonic() - started >= timeout:
                 reasons = (f"\n  {each.lane}: {why}{UNATTENDED * each.is_unattended()}" for each, why in unmet.items())
-                raise BinsyncError(f"still waiting after {timeout:g} s:{''.join(reasons)}")
+                raise BinsyncError(
+                    "\n".join([f"still waiting after {timeout:g} s:{''.join(reasons)}", *pauses(waiters)])
+                )

@@ -1,4 +1,4 @@
-"""What `wait` makes of a lane's lease."""
+"""What `wait` makes of a lane's lease, and of a paused rule."""
 
 from types import SimpleNamespace
 
@@ -7,6 +7,18 @@ from binsync.config.loading import load
 from binsync.model.checkpoint import Lease
 from binsync.model.lane_id import LaneId
 from binsync.sinks.state_store import Record
+from tests.agent import documents
+from tests.scenes import INDEX, STRING, fill, rule, truth, write_module
+
+GATED = """
+import pathlib
+from binsync.errors import Retry
+
+def shape(document):
+    if pathlib.Path(__file__).with_name("down").exists():
+        raise Retry
+    return document
+"""
 
 
 def test_only_a_fault_that_lasts_ends_the_wait(tmp_path, monkeypatch):
@@ -25,3 +37,18 @@ def test_only_a_fault_that_lasts_ends_the_wait(tmp_path, monkeypatch):
     mended, lasting = [(1, True), (2, False), (600, False)], [(601, True), (610, False), (611, True)]
     assert not any(gives_up_at(*look) for look in [*mended, *lasting])
     assert gives_up_at(616, True)
+
+
+def test_a_paused_rule_ends_the_wait_only_once_the_other_lanes_are_current(db, agent, opensearch):
+    fill(db)
+    write_module(agent, "gated", GATED)
+    with agent.configure({"keys": rule(STRING), "search": rule(INDEX, transform="gated:shape")}).running():
+        agent.call("pause", "keys")
+        (down := agent.file.with_name("down")).touch()
+        db.sql("UPDATE t SET v = 'second'")
+        agent.call("wait", "--lane", "cache", status=1)
+        late = agent.call("wait", "--timeout", "0", status=1).stderr
+        assert "still waiting" in late and "rule `keys` is paused" in late
+        down.unlink()
+        assert agent.call("wait", status=1).stderr.startswith("rule `keys` is paused")
+        assert documents(opensearch, "t") == truth(db)
