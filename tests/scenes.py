@@ -8,6 +8,16 @@ from tests.faults import eventually
 
 INDEX, STRING = {"sink": "search", "index": "t"}, {"sink": "cache", "string": "t:{id}"}
 PAGES = {"sink": "cache", "invalidate": "page:{id}"}
+# A transform that holds its lane up at the row whose id is in the file "gate".
+GATED = """
+import pathlib
+from binsync.errors import Retry
+
+def shape(document):
+    if (gate := pathlib.Path(__file__).with_name("gate")).exists() and gate.read_text() == str(document["id"]):
+        raise Retry
+    return document
+"""
 
 
 def fill(db, rows=3, table="t"):

@@ -8,17 +8,7 @@ from binsync.model.checkpoint import Lease
 from binsync.model.lane_id import LaneId
 from binsync.sinks.state_store import Record
 from tests.agent import documents
-from tests.scenes import INDEX, STRING, fill, rule, truth, write_module
-
-GATED = """
-import pathlib
-from binsync.errors import Retry
-
-def shape(document):
-    if pathlib.Path(__file__).with_name("down").exists():
-        raise Retry
-    return document
-"""
+from tests.scenes import GATED, INDEX, STRING, fill, rule, truth, write_module
 
 
 def test_only_a_fault_that_lasts_ends_the_wait(tmp_path, monkeypatch):
@@ -44,11 +34,11 @@ def test_a_paused_rule_ends_the_wait_only_once_the_other_lanes_are_current(db, a
     write_module(agent, "gated", GATED)
     with agent.configure({"keys": rule(STRING), "search": rule(INDEX, transform="gated:shape")}).running():
         agent.call("pause", "keys")
-        (down := agent.file.with_name("down")).touch()
+        (gate := agent.file.with_name("gate")).write_text("1")
         db.sql("UPDATE t SET v = 'second'")
         agent.call("wait", "--lane", "cache", status=1)
         late = agent.call("wait", "--timeout", "0", status=1).stderr
         assert "still waiting" in late and "rule `keys` is paused" in late
-        down.unlink()
+        gate.unlink()
         assert agent.call("wait", status=1).stderr.startswith("rule `keys` is paused")
         assert documents(opensearch, "t") == truth(db)

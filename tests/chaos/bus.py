@@ -59,9 +59,7 @@ def problems(source, events, stage, connection):
             found = {row["id"]: row for row in stage.kafka.rows(f"{table}.log")}
             yield from differences(f"{table}.log", {row["id"]: row for row in cursor}, found)
     if events:
-        moves = (each for each in stage.events("reconciling") if "in the middle of a write" in each["cause"])
-        reread = sum(each["rule"] == "tickets-events" for each in moves)
-        yield from ticket_problems([event for _, event in stage.kafka.events("tickets.log")], reread)
+        yield from ticket_problems([event for _, event in stage.kafka.events("tickets.log")], stage.rereads("bus"))
 
 
 def differences(topic, expected, found):

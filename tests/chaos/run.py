@@ -115,8 +115,7 @@ class Run:
             if PREFIX in self.planted.excused:  # Its rows may be lost, which would wipe the cache in the next round.
                 self.workload.commit_prepared()
             stage.agents[0].wait(timeout=PATIENCE)
-            moves = [each for each in stage.events("reconciling") if "in the middle of a write" in each["cause"]]
-            reread = sum((each["lane"], each["rule"]) == ("cache", "tickets") for each in moves)
+            reread = stage.rereads("cache")
             differences, compared = oracle.compare(connection, stage.caches, stage.search, reread, self.source)
             lines, count = stage.web.compare(connection, may_go_back=any("with loss" in it for it in self.inflicted))
             differences, compared = differences + lines, compared + count
@@ -153,4 +152,5 @@ class Run:
 
     def failure(self):
         last = f"seed {self.seed}: {len(self.problems)} problems; the agents' logs are in {self.folder}"
-        return "\n".join([*self.journal, "", *self.problems[:PROBLEMS_SHOWN], last])
+        first = " ".join(self.problems[0].split())  # A long report may be cut to its two ends.
+        return "\n".join([first, *self.journal, "", *self.problems[:PROBLEMS_SHOWN], f"{last}; the first: {first}"])

@@ -81,6 +81,10 @@ class Stage(contextlib.ExitStack):
     def events(self, name):
         return [event for agent in self.agents for event in agent.events(name)]
 
+    def rereads(self, lane):
+        """How many transactions the lane has read in part on one server, and again on another."""
+        return sum(event["lane"] == lane for event in self.events("reading a transaction again"))
+
     def leader(self, lane):
         def last_led(agent):
             return max((event["time"] for event in agent.events("following") if event["lane"] == lane), default="")

@@ -68,7 +68,7 @@ class MemoryConnection:
         is_same = checkpoint.server == self.id
         if not taken.issubset(each.number for each in self.database.log):
             return Verdict.DIVERGED if checkpoint.server in self.database.servers[:-1] else Verdict.UNRELATED
-        is_proven = is_same or ((atomic_sink or checkpoint.settled) and not position.partial)
+        is_proven = is_same or atomic_sink or checkpoint.settled
         return Verdict.CONTINUES if is_proven else Verdict.UNPROVEN
 
     def has_purged(self, checkpoint):

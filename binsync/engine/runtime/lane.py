@@ -196,6 +196,8 @@ class Lane:
             broken = resume.STATE_LOST
         elif self.retries.is_last_corrupt_read() and self.request and self.request.confirms:
             broken = resume.CORRUPT_LOG
+        if resume.repeats_part(known, plan.source.id):
+            log.info("reading a transaction again", gtid=known.position.partial)
         checkpoint = resume.resumed(known, plan.source.id, plan.as_of, broken)
         if is_unservable:
             checkpoint.position.rewind = None  # Only the open XA transactions may be gone; their commits will say so.

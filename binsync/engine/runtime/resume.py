@@ -41,13 +41,17 @@ def first_checkpoint(plan: Plan, may_have_run: bool) -> Checkpoint:
     return checkpoint
 
 
+def repeats_part(known: Checkpoint, server: str) -> bool:
+    """Another server may cut a transaction into other events, so one that is half applied is read from its start."""
+    return server != known.server and bool(known.position.partial)
+
+
 def resumed(known: Checkpoint, server: str, now: Offset, broken: Break | None) -> Checkpoint:
     checkpoint, skips = known.model_copy(deep=True), bool(broken and broken.skips)
     if skips:
         checkpoint.position, checkpoint.file, checkpoint.read_at = Position(gtids=now.encode()), None, ""
         checkpoint.column_types, checkpoint.online_copies, checkpoint.source_notes = "", {}, ""
-    # Part of a transaction is read again on another server, so a stream may have it twice.
-    checkpoint.skipped |= skips or (server != checkpoint.server and bool(checkpoint.position.partial))
+    checkpoint.skipped |= skips or repeats_part(known, server)  # A stream may have that part twice.
     if server != checkpoint.server:
         checkpoint.created, checkpoint.altered = {}, {}
         checkpoint.source_notes = ""  # A rolling schema change alters each server by itself, without the binlog.

@@ -27,9 +27,7 @@ def judge(checkpoint: Checkpoint, server: str, executed: GtidSet, read_only: boo
         return Verdict.UNTRACEABLE
     ours |= read_at
     if executed.covers(ours):
-        # Another server may cut a transaction into other events, so part of one can't be resumed there.
-        is_proven = (atomic_sink or checkpoint.settled) and not checkpoint.position.partial
-        return Verdict.CONTINUES if is_proven else Verdict.UNPROVEN
+        return Verdict.CONTINUES if atomic_sink or checkpoint.settled else Verdict.UNPROVEN
     if read_only and ours.covers(replicated(executed, server)):
         return Verdict.BEHIND
     # The same server with less history was reset or restored: only a person knows whether its data is wanted.

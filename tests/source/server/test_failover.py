@@ -7,8 +7,9 @@ import pytest
 from binsync.sandbox import MysqlServer
 from tests.agent import TIMEOUT, documents, keys, rows_read
 from tests.conftest import Database
-from tests.engine.oracle import through
+from tests.engine.oracle import numbers, through
 from tests.faults import Proxy, eventually, in_background
+from tests.scenes import GATED, await_warning, rule, write_module
 
 VERSION = os.environ.get("BINSYNC_TEST_MYSQL", "8.4")
 CACHE = [{"sink": "cache", "string": "t:{id}"}, {"sink": "cache", "invalidate": "page:{id}"}]
@@ -89,6 +90,27 @@ def test_a_clean_failover_goes_on_with_the_next_server_listed_and_reads_no_table
     assert values(redis_server) == {1: "a", 2: "a", 3: "a", 4: "b"}
     assert documents(opensearch, "t").keys() == {"1", "2", "3", "4"}
     assert redis_server.client.exists("page:1")
+
+
+def test_a_failover_within_a_large_transaction_costs_no_copy_and_no_wipe(db, replica, link, agent, redis_server):
+    rows, client = 40_000, redis_server.client
+    write_module(agent, "gated", GATED)
+    mirror = rule(*CACHE, {"sink": "cache", "stream": "changes"}, transform="gated:shape")
+    with agent.configure({"t": mirror}, source={"url": [through(link, db), replica.url]}).running():
+        client.set("page:1", "cached")
+        (gate := agent.file.with_name("gate")).write_text(str(rows))
+        db.sql(f"INSERT INTO t SELECT n, REPEAT('v', 20) FROM {numbers(rows)} WHERE n > 2 ORDER BY n")
+        await_warning(agent, "cache", "Retry")
+        assert client.exists("t:3") and not client.exists(f"t:{rows}")
+        replica.server.catch_up(db.server)
+        link.cut()
+        replica.server.promote()
+        gate.unlink()
+        agent.wait()
+    assert (len(agent.events("reconciling")), client.get("page:1")) == (1, b"cached")
+    assert client.exists(*(f"t:{id}" for id in range(1, rows + 1))) == rows
+    since_gap = client.xrevrange("changes", count=rows - 1)
+    assert [item[b"op"] for _, item in since_gap] == [b"insert"] * (rows - 2) + [b"gap"]
 
 
 def test_a_new_primary_is_found_while_the_old_one_stays_up_and_silent(db, replica, agent, redis_server):

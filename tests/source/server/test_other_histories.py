@@ -155,7 +155,8 @@ def test_a_server_that_lost_the_end_of_its_log_and_used_those_gtids_again_is_ref
         (A, f"{A}:1-9", False, {}, Verdict.UNRELATED),
         (B, f"{A}:1-11", False, {"settled": True}, Verdict.CONTINUES),
         (B, f"{A}:1-11", False, {}, Verdict.UNPROVEN),
-        (B, f"{A}:1-11", False, {"settled": True, "partial": f"{A}:11"}, Verdict.UNPROVEN),
+        (B, f"{A}:1-11", False, {"settled": True, "partial": f"{A}:11"}, Verdict.CONTINUES),
+        (B, f"{A}:1-11", False, {"partial": f"{A}:11"}, Verdict.UNPROVEN),
         (B, f"{A}:1-10", False, {"settled": True, "partial": f"{A}:11"}, Verdict.DIVERGED),
     ],
 )
