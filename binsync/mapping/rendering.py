@@ -24,7 +24,7 @@ from binsync.model import wildcards
 from binsync.model.batch import STAMP, STAMP_MEMBER
 from binsync.model.json_templates import object_template
 from binsync.model.schema import Kind
-from binsync.model.values import DUMP_OPTIONS, Row, key_text, plain
+from binsync.model.values import DUMP_OPTIONS, Row, dump, key_text, plain
 
 Renderer = Callable[[Row], Any]
 FORMATS_ITSELF = (Kind.INTEGER, Kind.BIT, Kind.YEAR, Kind.DECIMAL, Kind.TEXT, Kind.ENUM, Kind.TIME)
@@ -180,8 +180,15 @@ def document_renderer(
     from_values = f"b'%b' % {dumps}({document}, {options})"
     template = functools.partial(object_template, end=b"," + STAMP_MEMBER if stamp else b"}")
     place = prerendering.place(binding, template) if prerendering else None
-    written = f"b''.join((row[{place}], {dumps}({stamp_text}, {options}), b'}}'))" if stamp else f"row[{place}]"
-    return function.build(from_values if place is None else prerendered_or(written, from_values))
+    if place is None:
+        return function.build(from_values)
+    written = f"row[{place}]"
+    if stamp and (form := stamp_form(binding, stamp, links)):
+        key = "".join(f", row[{positions[name]}]" for name in binding.table.key)
+        written = f"{function.refer(b'%%b%b}' % form)} % ({written}, {function.refer(stamp)}.epoch{key})"
+    elif stamp:
+        written = f"b''.join(({written}, {dumps}({stamp_text}, {options}), b'}}'))"
+    return function.build(prerendered_or(written, from_values))
 
 
 def prerendered_or(written: str, from_values: str) -> str:
@@ -205,6 +212,16 @@ def stamp_source(function: Function, binding: Binding, stamp: Stamp, links: Link
     if links.columns() or tokens:
         members.append(f"**{function.refer(links.renderer(function.positions))}(row, {tokens or '()'})")
     return f"{{{', '.join(members)}}}"
+
+
+def stamp_form(binding: Binding, stamp: Stamp, links: Links) -> bytes | None:
+    """The JSON of `stamp_source`, to be given the epoch and the key, if only those numbers vary. It spares a dict."""
+    table = binding.table
+    if links.columns() or any(table.column(name).kind is not Kind.INTEGER for name in table.key):
+        return None
+    name, home = (dump(it).replace(b"%", b"%%") for it in (owner(stamp.deployment, binding.name), [*table.name]))
+    key = b",".join([b'"%d"'] * len(table.key))
+    return b'{"owner":%b,"epoch":%%d,"key":[%b]%b}' % (name, key, b',"table":%b' % home * binding.is_pattern)
 
 
 def copied_renderer(binding: Binding, output: Documents, positions: Mapping[str, int]) -> Renderer:

@@ -13,7 +13,9 @@ from binsync.sinks.opensearch.client import TIMED_OUT, Client, Json, SearchError
 REQUEST_BYTES = 5 << 20
 FRUITLESS_ATTEMPTS = 6  # Then the lane reports an outage, and goes on trying from its checkpoint.
 TRANSIENT = (0, 429, 500, 502, 503, 504)
-NOT_FOUND, CONFLICT, TOO_LARGE, BUSY, SERVER_ERROR = 404, 409, 413, 429, 500
+OK, NOT_FOUND, CONFLICT, TOO_LARGE, BUSY, SERVER_ERROR = 200, 404, 409, 413, 429, 500
+QUERY = {"require_alias": True, "filter_path": "errors,items.*.status,items.*.error"}
+NO_ERRORS = '{"errors":false,'
 NO_ROUTING = "routing_missing_exception"
 # Errors of one document. Any other would hit every document, and is an outage.
 REJECTIONS = ("mapper_parsing_exception", "document_parsing_exception", "strict_dynamic_mapping_exception", NO_ROUTING)
@@ -75,14 +77,16 @@ class Bulk:
         return self.aliases.current[self.index] if self.aliases else self.index
 
     def _post(self, target: str, numbers: list[int]) -> Json:
-        body, wanted = b"".join([self.items[number] for number in numbers]), "errors,items.*.status,items.*.error"
+        body = b"".join(map(self.items.__getitem__, numbers))
         try:
-            reply: Json = self.client.call("POST", target, "_bulk", body=body, require_alias=True, filter_path=wanted)
+            status, text = self.client.exchange("POST", [target, "_bulk"], QUERY, body)
+            if status == OK and text.startswith(NO_ERRORS):  # Then the items are not worth parsing.
+                return {"errors": False}
+            return self.client.reply(status, text, with_reason=False)
         except SearchError as error:
             if self.aliases and (error.status in (0, TIMED_OUT) or error.status >= SERVER_ERROR):
                 self.aliases.doubt(self.index, target)
             raise
-        return reply
 
     def _request(self, numbers: list[int]) -> tuple[list[int], SearchError | None]:
         reply = self._post(target := self._target(), numbers)

@@ -115,11 +115,13 @@ class Client:
     ) -> Any:
         """The reply; None for a status that is tolerated. Retrying is the caller's business."""
         status, text = self.exchange(method, path, query, orjson.dumps(body) if isinstance(body, dict) else body)
+        return None if status in tolerate else self.reply(status, text, with_reason=not isinstance(body, bytes))
+
+    def reply(self, status: int, text: str, with_reason: bool) -> Json:
+        """Of an `exchange`. Raises if it is a refusal."""
         reply = parsed(text)
-        if status in tolerate:
-            return None
         if status in ERROR_STATUSES:
-            raise self._refusal(status, reply or {}, with_reason=not isinstance(body, bytes))
+            raise self._refusal(status, reply or {}, with_reason)
         if reply is None:
             raise SearchError(self.name, 0, f"the reply is not {self.dialect.name}'s; is this its HTTP port?")
         return reply

@@ -113,7 +113,7 @@ class Conflicts:
         return write if write.document or found["found"] else None
 
     def _restore_versions(self, writes: Sequence[Write]) -> None:
-        puts = [put_form(clock) % (address_json(at), document[:-2]) for at, document, clock in writes if document]
+        puts = [put_form(clock) % (address_json(at), len(body) - 2, body) for at, body, clock in writes if body]
         self._bulk(puts).send()
         deletes = [delete_form(clock) % address_json(at) for at, document, clock in writes if not document]
         Bulk(self.client, self.index, deletes).send()

@@ -44,12 +44,12 @@ def with_clock(document: bytes, clock: int) -> bytes:
 
 
 def put_form(clock: int) -> bytes:
-    """Takes an address, and a document without its last two braces.
+    """Takes an address, the length of a document without its last two braces, and the document.
 
     Odd versions, so that a write beats the delete of its old routing, should both reach one shard.
     """
     action = b'{"index":{"_id":%%b,"version":%d,"version_type":"external_gte"}}' % (2 * clock + 1)
-    return b"%b\n%b\n" % (action, with_clock(b"%b}}", clock))
+    return b"%b\n%b\n" % (action, with_clock(b"%.*b}}", clock))
 
 
 def delete_form(clock: int) -> bytes:
@@ -67,7 +67,7 @@ def put(aliases: WriteAliases, index: str, writes: Writes, clock: int) -> Refusa
             rejected[address] = TOO_LARGE
         elif name:
             addresses.append(address)
-            items.append(form % (name, document[:-2]))
+            items.append(form % (name, len(document) - 2, document))
         else:
             rejected[address] = BAD_ID
     bulk = Bulk(aliases.client, index, items, aliases)
