@@ -32,6 +32,7 @@ class Commit:
     due: Collection[str] = ()  # Rules that are about to be copied. An entry whose new form is rejected stays till then.
     is_full: bool = False  # An earlier write found the sink full, and it has had no room since.
     number: int = 0  # The checkpoint's `batches`, with this one.
+    staged: Any = None  # What `Writer.stage` gave for the batch, if it was called.
     # For a sink that can neither shut out a former leader nor refuse an older value, to call before each request. It
     # raises unless we still lead, and has the next leader send nothing until it has read as far as this batch.
     announce: Callable[[], None] = lambda: None
@@ -92,6 +93,10 @@ class Writer(ABC):
 
         Only a leader calls it, and again whenever its rules or tables change. No write is under way meanwhile.
         """
+
+    def stage(self, batch: Batch, clock: int) -> object:
+        """Work for `write` that needs no I/O. The lane does it while it would only wait for an earlier batch."""
+        return None
 
     @abstractmethod
     def write(self, batch: Batch, commit: Commit) -> Written:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -39,6 +40,14 @@ class SinkContract(StateContract):
         written = leader.write({1: "new", 2: None, 3: FAILS, 5: None})
         assert held(leader) == {"1": "new", "4": "old"}
         assert not written.letters and not written.is_full
+
+    def test_a_batch_that_was_staged_before_the_last_write_arrives_whole(self, lead, held):
+        leader, rows = lead(), {str(id): "new" for id in range(MANY)}
+        batch = leader.batch(rows | {"gone": None})
+        staged = leader.sink.writer.stage(batch, leader.checkpoint.clock + 2)
+        leader.write({"0": "old", "gone": "old"})
+        leader.sink.write(batch, replace(leader.commit(), staged=staged))
+        assert held(leader) == rows
 
     def test_a_replay_that_is_cut_differently_is_harmless(self, lead, held):
         first = lead()

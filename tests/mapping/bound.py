@@ -35,9 +35,9 @@ class EitherBinder(RedisBinder, SearchBinder):
         (SearchBinder if output.target else RedisBinder).add_output(self, number, output)
 
 
-def bind(table, *outputs, name="rule", fields="*", **options):
+def bind(table, *outputs, name="rule", fields="*", is_pattern=False, **options):
     rule = Rule(table="t", fields=fields, to=[{"sink": "sink"} | output for output in outputs], **options)
-    return EitherBinder(name, rule, table, False, Dialect()).bind("sink", None, ".")
+    return EitherBinder(name, rule, table, is_pattern, Dialect()).bind("sink", None, ".")
 
 
 def project(*bindings):

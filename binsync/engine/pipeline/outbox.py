@@ -102,11 +102,14 @@ class Outbox:
         if checkpoint.due or checkpoint.key_sweeps or checkpoint.comparisons:
             note_gtids(checkpoint, before, self.active.plan.as_of)
         self.window.yield_to(self.batch)
+        staged = None if self.flights.has_room() else self.sink.writer.stage(self.batch, checkpoint.clock)
         self.flights.await_room()
         due = about_to_copy(checkpoint) if checkpoint.due or checkpoint.comparisons else ()
         if not self.sink.keeps_state and (self.batch or self.sink.writes_every_commit):
             checkpoint.batches += 1
-        commit = Commit(checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved, checkpoint.batches)
+        commit = Commit(
+            checkpoint.encode(), checkpoint.clock, None, True, due, checkpoint.starved, checkpoint.batches, staged
+        )
         if touched is not None:  # Otherwise the application could refill a key from the old row.
             source.await_visible(touched)
         batch, self.batch, self.size, self.is_unsaved = self.batch, Batch(), 0, False

@@ -10,6 +10,7 @@ from itertools import accumulate, islice
 
 from binsync.model.forms import Form
 from binsync.sinks.redis.operations import Item, Operations
+from binsync.sinks.redis.sorting import later_strings
 
 BUDGET = 2500  # Of one script.
 BYTES_PER_MICROSECOND = 300  # Lua copies and hashes each argument.
@@ -94,7 +95,7 @@ def weights(form: Form, items: Sequence[Item]) -> Iterable[float]:
     if form.kind == "stream":
         return [len(item[0]) + len(item[5]) + len(item[6]) for item in items]
     if form.kind == "hash":  # The script parses the list, and so copies each text again.
-        return [len(key) + 3 * len(listed) + fields_weight(listed.count(b',"')) for key, listed, _ in items]
+        return [len(key) + 3 * len(listed) + fields_weight(later_strings(listed)) for key, listed, _ in items]
     if form.kind in ("bump", "again"):
         return [len(item[0]) for item in items]
     return [len(item[0]) + len(item[1]) for item in items]
@@ -102,6 +103,5 @@ def weights(form: Form, items: Sequence[Item]) -> Iterable[float]:
 
 @functools.lru_cache(maxsize=1000)
 def fields_weight(strings: int) -> float:
-    """Within a JSON string a quote is escaped, so `,"` counts a hash's names and texts."""
     fields = strings / 2 + 1
     return fields * (FIELD + FIELD_PAIR * min(fields, SMALL_HASH)) * BYTES_PER_MICROSECOND

@@ -29,6 +29,7 @@ class Operations:
     stale: Collection[str] = ()
     formed: dict[Form, list[Item]] = field(default_factory=dict)
     letters: list[Item] = field(default_factory=list)
+    shares: list["Operations"] | None = field(default=None, init=False)  # If it was cut ahead. `replace` drops them.
 
     @classmethod
     def of(cls, batch: Batch, clock: int) -> "Operations":

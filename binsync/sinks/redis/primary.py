@@ -93,12 +93,17 @@ class Primary:
     def __init__(self, client: Client, state: RedisState, width: int = WIDEST) -> None:
         self.client, self.state, self.width = client, state, width
 
+    def with_shares(self, operations: Operations) -> Operations:
+        if len(shares := costs.cut(operations, self.width)) > 1:  # A single one is the whole, which would make a cycle.
+            operations.shares = shares
+        return operations
+
     def apply(self, operations: Operations, checkpoint: str = "") -> Written:
         """Does nothing if they need room that the server lacks. The last script saves the checkpoint."""
         # A lane keeps `ahead` in its checkpoint until it sends the batch again.
         is_replay = checkpoint and self.state.inherited and not Checkpoint.decode(checkpoint).ahead
         operations, added = ahead.without_added(operations, self.state.inherited if is_replay else None)
-        shares, replies = costs.cut(operations, self.width), list[list[bytes]]()
+        shares, replies = operations.shares or costs.cut(operations, self.width), list[list[bytes]]()
         is_noted = checkpoint and self.state.notes_ahead and len(shares) > 1
         marks = [*ahead.marks(shares, checkpoint, added)] if is_noted else [[]] * (len(shares) - 1)
         calls = [self._call(share, share is shares[0] and operations.needs_room()) for share in shares]

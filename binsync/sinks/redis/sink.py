@@ -131,8 +131,11 @@ class Redis(Cache, KeepsState):
         self.sweeper = Sweeper(Walk(self.primaries), self.spellings)
         return Opened()
 
+    def stage(self, batch: Batch, clock: int) -> Operations:
+        return self.primaries[0].with_shares(Operations.of(batch, clock))
+
     def write(self, batch: Batch, commit: Commit) -> Written:
-        written = self.send(Operations.of(batch, commit.clock), commit)
+        written = self.send(commit.staged or Operations.of(batch, commit.clock), commit)
         if any(form.kind == "again" for form in batch.signals):
             self.second_deletes.note_batch()
         return written

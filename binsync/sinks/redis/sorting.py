@@ -2,7 +2,11 @@
 
 from typing import Any
 
+from binsync.compiled import is_compiled
 from binsync.model.forms import DOCUMENT
+
+IS_COMPILED = is_compiled()
+COMMA, QUOTE = b',"'
 
 Tagged = dict[bytes, list[tuple[str, bytes]]]
 
@@ -25,3 +29,13 @@ def by_kind(writes: dict[Any, Any]) -> tuple[list[Any], list[str], Tagged]:
                 items = tagged.setdefault(tag[:-1], [])
             items.append((address, body[len(tag) :]))
     return stored, deleted, tagged
+
+
+def later_strings(listed: bytes) -> int:
+    """Of a JSON list, those after its first item. Within a string a quote is escaped."""
+    if not IS_COMPILED:
+        return listed.count(b',"')
+    chars, count = listed, 0
+    for at in range(len(listed) - 1):  # With no branch in it, the loop takes many bytes at a time.
+        count += (chars[at] == COMMA) & (chars[at + 1] == QUOTE)
+    return count

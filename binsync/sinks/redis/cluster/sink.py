@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from binsync.config.sections import Output
+from binsync.model.batch import Batch
 from binsync.model.checkpoint import Checkpoint
 from binsync.model.jobs import KeySweep, Purge, Reconcile
 from binsync.sinks.capabilities import Step
@@ -76,6 +77,10 @@ class RedisCluster(Redis):
     def parts(self, operations: Operations) -> list[Part]:
         shares = operations.split(self.topology.layout.client_for)
         return [(each, shares[each.client]) for each in self.primaries if each.client in shares]
+
+    def stage(self, batch: Batch, clock: int) -> Operations:
+        """Each primary's part is cut only once it is known."""
+        return Operations.of(batch, clock)
 
     def send(self, operations: Operations, commit: Commit) -> Written:
         outcomes: list[Written] = []
