@@ -131,7 +131,7 @@ class Checkpoint(Stored, OftenSet):
     origin: Origin | None = None
     position: Position
     file: LogFile | None = None
-    read_at: str = ""  # Joined documents are read ahead of the position: at most up to these GTIDs.
+    read_at: str = ""  # The sink may be ahead of the position, as joined documents are: at most up to these GTIDs.
     committed_at: float = 0  # Of the last transaction applied, by the clock of the server that committed it.
     clock: int = 0  # Counts the log's entries; versions are made from it.
     batches: int = 0  # Written to a sink that keeps no state, which tells by this that it was restored.

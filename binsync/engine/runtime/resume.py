@@ -52,6 +52,8 @@ def resumed(known: Checkpoint, server: str, now: Offset, broken: Break | None) -
         checkpoint.position, checkpoint.file, checkpoint.read_at = Position(gtids=now.encode()), None, ""
         checkpoint.column_types, checkpoint.online_copies, checkpoint.source_notes = "", {}, ""
     checkpoint.skipped |= skips or repeats_part(known, server)  # A stream may have that part twice.
+    if repeats_part(checkpoint, server):  # The position forgets that part, and a third server may lack it.
+        checkpoint.read_at = now.encode()
     if server != checkpoint.server:
         checkpoint.created, checkpoint.altered = {}, {}
         checkpoint.source_notes = ""  # A rolling schema change alters each server by itself, without the binlog.

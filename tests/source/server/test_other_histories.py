@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from binsync.engine.runtime.resume import resumed
 from binsync.model.checkpoint import Checkpoint, LogFile, Position
 from binsync.sandbox import MysqlServer
 from binsync.source.protocol import Verdict
@@ -164,6 +165,14 @@ def test_only_a_server_with_all_that_was_sent_continues_a_checkpoint(server, exe
     position = Position(gtids=f"{A}:1-10", partial=stored.get("partial", ""))
     checkpoint = Checkpoint(server=A, position=position, settled="settled" in stored)
     assert judge(checkpoint, server, GtidSet.parse(executed), read_only, atomic_sink=False) is verdict
+
+
+def test_a_third_server_must_have_the_transaction_that_the_second_was_to_send_again():
+    half_way = Checkpoint(server=A, position=Position(gtids=f"{A}:1-10", partial=f"{A}:11", offset=5))
+    moved = resumed(half_way, B, GtidSet.parse(f"{A}:1-11"), None)
+    assert moved.position == Position(gtids=f"{A}:1-10")
+    verdicts = [judge(moved, "third", GtidSet.parse(f"{A}:1-{last}"), False, atomic_sink=True) for last in (10, 11)]
+    assert verdicts == [Verdict.DIVERGED, Verdict.CONTINUES]
 
 
 @pytest.mark.parametrize(("number", "verdict"), [(6, Verdict.UNRELATED), (8, Verdict.CONTINUES), (9, Verdict.PURGED)])
