@@ -217,7 +217,8 @@ def stamp_source(function: Function, binding: Binding, stamp: Stamp, links: Link
 def stamp_form(binding: Binding, stamp: Stamp, links: Links) -> bytes | None:
     """The JSON of `stamp_source`, to be given the epoch and the key, if only those numbers vary. It spares a dict."""
     table = binding.table
-    if links.columns() or any(table.column(name).kind is not Kind.INTEGER for name in table.key):
+    columns = map(table.column, table.key)  # Today's key, whose columns may have held NULL when a row was logged.
+    if links.columns() or any(each.kind is not Kind.INTEGER or each.nullable for each in columns):
         return None
     name, home = (dump(it).replace(b"%", b"%%") for it in (owner(stamp.deployment, binding.name), [*table.name]))
     key = b",".join([b'"%d"'] * len(table.key))

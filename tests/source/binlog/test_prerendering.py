@@ -76,14 +76,13 @@ def test_random_tables_give_the_same_batches_either_way(db, seed):
         assert assert_alike(logged, plain, computing).values == {"id", tested}
 
 
-@pytest.mark.parametrize("key", ["id", "id, n", "n, s"])
+@pytest.mark.parametrize("key", [("id",), ("id", "n"), ("n", "s"), ("id", "later")])
 def test_a_stamp_is_the_same_either_way_whatever_the_key_and_the_names(db, key):
-    db.sql(f"CREATE TABLE t (id INT, n BIGINT UNSIGNED, s CHAR(5), PRIMARY KEY ({key}))")
-    logged = Logged(db, f"INSERT INTO t VALUES (-1, {2**64 - 1}, '%d\"'), (0, 0, '')")
+    db.sql("CREATE TABLE t (id INT, n BIGINT UNSIGNED, s CHAR(5), later INT, PRIMARY KEY (id, n, s))")
+    logged = Logged(db, f"INSERT INTO t VALUES (-1, {2**64 - 1}, '%d\"', 1), (0, 0, '', NULL)")
     for is_pattern in False, True:
-        table = replace(logged.table, name=TableName('%b"é', "100%"))
-        assert_alike(logged, bind(logged.table, {"index": "index"}, name="%d", is_pattern=is_pattern))
-        projection = project(bind(table, {"index": "index"}, is_pattern=is_pattern))
+        table = replace(logged.table, name=TableName('%b"é', "100%"), key=key, unique_keys=(key, ("id",)))
+        projection = project(bind(table, {"index": "index", "id": "{id}"}, name="%d", is_pattern=is_pattern))
         assert list(mapped(logged, projection, projection.prerender)) == list(mapped(logged, projection, None))
 
 
