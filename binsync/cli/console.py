@@ -8,6 +8,7 @@ from pathlib import Path
 
 from binsync.cli.listening import listen_on, reason
 from binsync.cli.logs import EventPrinter
+from binsync.cli.terminal import output, write_line
 from binsync.errors import BinsyncError, ConfigError, Problem, require_linux
 
 EXPOSED = "other machines can reach the console, and plain HTTP shows them its token and rows; prefer an SSH tunnel"
@@ -26,6 +27,7 @@ def serve(file: Path, asked: str | None, default: str) -> None:
     require_linux("the console")
     from binsync.console.server import Console
 
+    output()
     host = (asked or default).rpartition(":")[0]
     with EventPrinter() as printer:
         console = Console(file, host, printer.show)
@@ -34,8 +36,8 @@ def serve(file: Path, asked: str | None, default: str) -> None:
             address = ipaddress.ip_address(bound)
             if not address.is_loopback:
                 printer.show({"level": "warning", "event": "not on loopback", "cause": EXPOSED})
-            print(f"Open http://{'localhost' if address.is_unspecified else host}:{port}/?token={console.token}")
-            print("Anyone with this address can read rows and start repairs. Ctrl-C stops the console.", flush=True)
+            write_line(f"Open http://{'localhost' if address.is_unspecified else host}:{port}/?token={console.token}")
+            write_line("Anyone with this address can read rows and start repairs. Ctrl-C stops the console.")
             console.serve(listener)
 
 

@@ -12,7 +12,7 @@ from binsync.admin.previews import Entry, RowReport, entry_place
 from binsync.admin.row_texts import distinct_inputs, exact, indented, row_name
 from binsync.admin.selection import lanes_of_rule
 from binsync.cli.reports import say
-from binsync.cli.terminal import json_text
+from binsync.cli.terminal import json_text, write_line
 from binsync.config.model import Config
 from binsync.errors import BinsyncError
 
@@ -28,7 +28,8 @@ def show(config: Config, rule: str, key: str | None, compare: bool, json: bool) 
         raise BinsyncError(f"the table of rule `{rule}` has no {'such row' if key else 'rows'}")
     if json:
         text = indented({"rule": rule, "ok": is_right, "lanes": [as_json(report, compare) for report in reports]})
-        print(re.sub(r"[^\n -~]+", lambda found: json_text(found[0])[1:-1], text))  # json_text would round numbers.
+        # Given the report itself, json_text would round its numbers.
+        write_line(re.sub(r"[^\n -~]+", lambda found: json_text(found[0])[1:-1], text))
     else:
         rows = input_blocks(reports) if compare else ()
         say("\n\n".join([*rows, *("\n".join(lines(report, compare)) for report in reports)]))

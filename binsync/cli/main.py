@@ -10,7 +10,7 @@ import typer
 
 from binsync.cli.commands import control, setup, tail
 from binsync.cli.options import DEFAULT_FILE, File, Json, Lanes, OneRule, load
-from binsync.cli.terminal import MainThreadOutput, printable
+from binsync.cli.terminal import printable
 from binsync.compiled import is_compiled
 from binsync.errors import BinsyncError, ConfigError, Problem, describe_bug, require_linux
 
@@ -255,7 +255,6 @@ def main() -> None:
     # Once glibc has seen so large a block freed, it keeps one batch's memory for the next, which spares page faults.
     bytes(8 << 20)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.stdout = MainThreadOutput(sys.stdout, sys.stderr)
     try:
         app()
     except BinsyncError as error:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from binsync.cli.terminal import output
+
 if TYPE_CHECKING:
     from binsync.config.model import Config
 
@@ -21,4 +23,5 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def load(file: Path) -> "Config":
     from binsync.config.loading import load
 
+    output()
     return load(file)

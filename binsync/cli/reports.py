@@ -8,7 +8,7 @@ from pathlib import Path
 from binsync.admin import check as checking
 from binsync.admin.dead_letters import dead_letters
 from binsync.admin.selection import chosen_lanes, lanes_of_rule
-from binsync.cli.terminal import json_text, printable
+from binsync.cli.terminal import json_text, output, printable, write_line
 from binsync.compiled import is_compiled
 from binsync.config.loading import PartlyWrong, in_order, load
 from binsync.config.model import Config
@@ -21,11 +21,11 @@ UNCOMPILED = (
 
 
 def say(text: str) -> None:
-    print(printable(text))
+    write_line(printable(text))
 
 
 def say_json(value: object) -> None:
-    print(json_text(value, indent=2))
+    write_line(json_text(value, indent=2))
 
 
 def check(file: Path, json: bool) -> int:
@@ -48,6 +48,7 @@ def check_offline(file: Path, schema: Path | None, json: bool) -> int:
 
 def loaded(file: Path, unchecked: list[Problem] | None, faults_of: Callable[[Config], list[Problem]]) -> Config:
     """Where parts of the file are wrong, the error has the faults of the rest too."""
+    output()
     try:
         return load(file, unchecked)
     except PartlyWrong as error:
@@ -92,7 +93,7 @@ def list_dead_letters(config: Config, lanes: list[str] | None, json: bool) -> No
         at = datetime.datetime.fromtimestamp(letter.at, datetime.UTC).isoformat(timespec="seconds")
         if json:
             entry = {"lane": lane.name, **letter.model_dump(exclude={"format", "clock", "refused"}), "at": at}
-            print("," if count else "[", json_text(entry))
+            write_line(f"{',' if count else '['} {json_text(entry)}")
         else:
             line = f"{at}  {lane}  {letter.rule}  key {', '.join(letter.key) or letter.entry}: {letter.reason}"
             say(line.replace("\n", "\\n"))

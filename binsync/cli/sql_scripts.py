@@ -1,11 +1,10 @@
 """Statements on standard output: as a script for the `mysql` client, or as JSON."""
 
-import sys
 from collections.abc import Sequence
 
 import orjson
 
-from binsync.cli.terminal import printable
+from binsync.cli.terminal import output, printable
 
 DELIMITER = ";;"  # A trigger's body holds single ones.
 # DDL waits for its table's open transactions, by default for a year, and all later queries on it wait behind it.
@@ -18,5 +17,5 @@ def print_statements(statements: Sequence[str], json: bool) -> None:
     else:
         script = (f"{statement}{DELIMITER}" for statement in (*SETTINGS, *statements))
         text = "\n\n".join([f"DELIMITER {DELIMITER}", *script, "DELIMITER ;"])
-    sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode() + b"\n")
-    sys.stdout.flush()
+    output().buffer.write((printable(text) if output().isatty() else text).encode() + b"\n")
+    output().flush()

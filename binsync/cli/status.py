@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -15,7 +14,7 @@ from binsync.admin.selection import chosen_lanes
 from binsync.admin.status import LaneStatus
 from binsync.admin.status_words import progress_words, repair_words, rule_sentence
 from binsync.cli.board import Board
-from binsync.cli.terminal import json_text, printable
+from binsync.cli.terminal import json_text, output, printable, write_line
 from binsync.config.model import Config
 from binsync.model.wording import counted, duration
 
@@ -25,14 +24,15 @@ ABOUT_LETTERS = " (rows that were set aside; `binsync dlq list` gives the reason
 
 def show(config: Config, asked: list[str] | None, json: bool) -> int:
     statuses = lane_statuses(config, chosen_lanes(config, asked))
-    print(json_text({"lanes": list(map(asdict, statuses))}, indent=2) if json else plain(statuses))
+    write_line(json_text({"lanes": list(map(asdict, statuses))}, indent=2) if json else plain(statuses))
     return int(any(each.state == "unreachable" for each in statuses))
 
 
 def watch(config: Config, asked: list[str] | None, json: bool) -> int:
     lanes = chosen_lanes(config, asked)
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(snapshots(config, lanes)) as latest:
-        if sys.stdout.isatty() and not json and not (console := Console(highlight=False)).is_dumb_terminal:
+        console = Console(file=output(), highlight=False)
+        if console.file.isatty() and not json and not console.is_dumb_terminal:
             with Live(console=console, screen=True, auto_refresh=False) as live:
                 for statuses in latest:
                     live.update(Board(config.name, statuses, *console.size).text(), refresh=True)
@@ -48,7 +48,7 @@ def print_each(latest: Iterator[list[LaneStatus]], json: bool) -> None:
             print_at, is_first = time.monotonic() + PRINT_SECONDS, False
             now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
             lanes = list(map(asdict, statuses))
-            print(json_text({"time": now, "lanes": lanes}) if json else f"--- {now}\n{plain(statuses)}\n", flush=True)
+            write_line(json_text({"time": now, "lanes": lanes}) if json else f"--- {now}\n{plain(statuses)}\n")
 
 
 def plain(statuses: list[LaneStatus]) -> str:

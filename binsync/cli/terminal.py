@@ -1,21 +1,43 @@
 """Text on its way to a terminal."""
 
+import atexit
+import contextlib
+import functools
 import json
+import os
 import re
-import threading
+import sys
 from typing import TextIO
 
 CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
-class MainThreadOutput:
-    """Stands for standard output. The main thread prints the result, and what others print comes from users' code."""
+def output() -> TextIO:
+    """Standard output, for the result of a command that may run users' code. Call it before that code is imported.
 
-    def __init__(self, stdout: TextIO, stderr: TextIO) -> None:
-        self._stdout, self._stderr = stdout, stderr
+    From then on, whatever else is printed goes to standard error: by any thread, C library or child process.
+    """
+    # A caller that has put a stream of its own there keeps it.
+    return reserved_output() if sys.stdout is sys.__stdout__ or reserved_output.cache_info().currsize else sys.stdout
 
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._stdout if threading.current_thread() is threading.main_thread() else self._stderr, name)
+
+@functools.cache
+def reserved_output() -> TextIO:
+    stream = open(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)  # noqa: SIM115
+    atexit.register(close_quietly, stream)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return stream
+
+
+def close_quietly(stream: TextIO) -> None:
+    """Each write is flushed, so all that can be left is from one that has already failed."""
+    with contextlib.suppress(OSError):
+        stream.close()
+
+
+def write_line(text: str) -> None:
+    print(text, file=output(), flush=True)
 
 
 def printable(text: str) -> str:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from binsync.admin.offline.testing import default_file, run_tests
 from binsync.cli.reports import say, say_json
+from binsync.cli.terminal import output
 from binsync.config.loading import load
 
 
 def test(config_file: Path, file: Path | None, json: bool) -> int:
+    output()
     results = run_tests(load(config_file, unchecked=[]), file or default_file(config_file))
     counts = Counter(result.state for result in results)
     if json:

@@ -19,7 +19,7 @@ from binsync.errors import RowError, Unfit
 from binsync.mapping.code_digests import code_digest
 from binsync.mapping.fields import located
 from binsync.mapping.transform import Transform
-from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy, prints_diverted
+from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy
 from binsync.model.batch import COMPUTED, STAMP, computed_digests, without_stamp
 from binsync.model.exact_json import members, raw_members, with_members
 from binsync.model.schema import suggestion
@@ -60,7 +60,7 @@ class ComputedField:
     def _call(self, inputs: list[Document]) -> list[object]:
         count, what = len(inputs), f"the function of `{self.name}`"
         try:
-            with CALLING, prints_diverted():
+            with CALLING:
                 result = self.function(inputs)
                 is_list = isinstance(result, Iterable) and not isinstance(result, str | bytes | Mapping | set)
                 values = list(result) if is_list else []

@@ -9,7 +9,7 @@ import orjson
 
 from binsync.errors import RowError
 from binsync.mapping.code_digests import code_digest
-from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy, prints_diverted
+from binsync.mapping.user_code import Document, failure, json_form, load_function, own_copy
 from binsync.model.batch import STAMP
 
 
@@ -21,8 +21,7 @@ class Transform:
 
     def render(self, document: Document, stamp: Document) -> bytes | None:
         try:
-            with prints_diverted():
-                result = self.function(own_copy(document))
+            result = self.function(own_copy(document))
         except (Exception, SystemExit) as error:
             raise failure("the transform", error) from None
         if result is None:

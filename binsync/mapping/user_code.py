@@ -1,6 +1,5 @@
 """The user's Python functions: loading them, what they get and return, and what their failures mean."""
 
-import contextlib
 import importlib
 import inspect
 import os
@@ -33,7 +32,7 @@ def load_function(name: str, folder: str) -> UserFunction:
     """`folder` is the config's, which is searched first."""
     module_name, _, function_name = name.partition(":")
     try:
-        with IMPORTING, prints_diverted():
+        with IMPORTING:
             module = import_from(folder, module_name)
     except (Exception, SystemExit) as error:
         raise Unfit(
@@ -57,16 +56,6 @@ def import_from(folder: str, name: str) -> ModuleType:
         return importlib.import_module(name)
     finally:
         sys.dont_write_bytecode = was_off
-
-
-def prints_diverted() -> contextlib.AbstractContextManager[object]:
-    """Standard output is for a command's result.
-
-    Two threads that swap it could each restore what the other had put there, so only the main one does. In a command,
-    the others never reach it: see `MainThreadOutput`.
-    """
-    is_main = threading.current_thread() is threading.main_thread()
-    return contextlib.redirect_stdout(sys.stderr) if is_main else contextlib.nullcontext()
 
 
 def failure(what: str, error: BaseException) -> Outage | RowError:

@@ -53,8 +53,7 @@ def run(keep: bool) -> None:
 class Tour:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        # Its spinners draw from a thread, which `sys.stdout` would send to standard error.
-        self.console = Console(file=sys.__stdout__, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self.console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self.names: dict[int, str] = {}
 
     def start(self) -> None:

@@ -38,7 +38,7 @@ class Worker:
             self.process = subprocess.Popen(
                 [*COMMAND, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
+                stdout=2,  # What a transform prints goes to standard error.
                 pass_fds=[theirs.fileno()],
                 process_group=0,
             )

@@ -42,6 +42,7 @@ def main() -> None:
     channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
     threading.Thread(target=end_with_parent, args=[channel], daemon=True).start()
+    sys.stdout = sys.stderr  # That flushes each line, and this process ends without a flush.
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
     bytes(8 << 20)  # Once glibc has seen so large a block freed, it keeps one chunk's memory for the next.

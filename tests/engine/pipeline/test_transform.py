@@ -13,6 +13,17 @@ from tests.scenes import write_module
 
 BOTH = [{"sink": "search", "index": "t"}, {"sink": "cache", "string": "t:{id}"}]
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, word VARCHAR(20)); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
+NOISY = """
+import codecs, subprocess, sys, time
+print("loading")
+subprocess.run(["echo", "child"])
+sys.stdout = codecs.getwriter("utf-8")(sys.stdout.buffer)
+time.sleep(0.2)
+
+def shape(document):
+    print("shaping")
+    return document
+"""
 MOODY = """
 import collections, decimal
 
@@ -63,13 +74,13 @@ def test_what_it_prints_stays_out_of_a_result_and_verify_sends_its_failures_to_t
     assert f"{letter} `binsync verify --repair` would write 1 entry from" in agent.call("verify", status=1).stdout
 
 
-def test_status_prints_its_result_though_two_lanes_import_a_transform_at_once(db, agent):
+def test_no_way_of_printing_reaches_a_result_though_two_lanes_import_at_once(db, agent):
     db.sql(TABLE)
-    write_module(agent, "slow", "import time\nprint('loading')\ntime.sleep(0.5)\ndef shape(d): return d")
-    agent.configure({"t": mirror("t", transform="slow:shape", to=BOTH)}).once()
-    with agent.running():
-        done = agent.call("status", "--json")
-    assert (len(json.loads(done.stdout)["lanes"]), done.stderr) == (2, "loading\n")
+    write_module(agent, "noisy", NOISY)
+    agent.configure({"t": mirror("t", transform="noisy:shape", to=BOTH)}).once()
+    for command in ["status"], ["preview", "t"], ["check"], ["verify"]:
+        done = agent.call(*command, "--json")
+        assert json.loads(done.stdout) and "loading\nchild\n" in done.stderr
 
 
 def test_none_deletes_and_a_failure_is_a_dead_letter_until_the_row_changes(db, agent, opensearch, redis_server):
