@@ -198,7 +198,7 @@ class Lane:
             broken = resume.CORRUPT_LOG
         if resume.repeats_part(known, plan.source.id):
             log.info("reading a transaction again", gtid=known.position.partial)
-        checkpoint = resume.resumed(known, plan.source.id, plan.as_of, broken)
+        checkpoint = resume.resumed(known, plan.source.id, plan.as_of, plan.source.now, broken)
         if is_unservable:
             checkpoint.position.rewind = None  # Only the open XA transactions may be gone; their commits will say so.
         return checkpoint

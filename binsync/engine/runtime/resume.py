@@ -1,5 +1,6 @@
 """The checkpoint that a leader starts from, with the repairs that the break before it calls for. No I/O."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from binsync.engine.jobs.job_queue import JobQueue
@@ -46,14 +47,18 @@ def repeats_part(known: Checkpoint, server: str) -> bool:
     return server != known.server and bool(known.position.partial)
 
 
-def resumed(known: Checkpoint, server: str, now: Offset, broken: Break | None) -> Checkpoint:
+def resumed(
+    known: Checkpoint, server: str, now: Offset, judged: Callable[[], Offset], broken: Break | None
+) -> Checkpoint:
+    """`now` is from before the verdict. `judged` covers all that the verdict found on the server."""
     checkpoint, skips = known.model_copy(deep=True), bool(broken and broken.skips)
     if skips:
         checkpoint.position, checkpoint.file, checkpoint.read_at = Position(gtids=now.encode()), None, ""
         checkpoint.column_types, checkpoint.online_copies, checkpoint.source_notes = "", {}, ""
     checkpoint.skipped |= skips or repeats_part(known, server)  # A stream may have that part twice.
-    if repeats_part(checkpoint, server):  # The position forgets that part, and a third server may lack it.
-        checkpoint.read_at = now.encode()
+    if repeats_part(checkpoint, server):
+        checkpoint.read_at = judged().encode()  # The position forgets that part, and a third server may lack it.
+        checkpoint.ahead = None  # To get that far again would take one batch as large as the whole part.
     if server != checkpoint.server:
         checkpoint.created, checkpoint.altered = {}, {}
         checkpoint.source_notes = ""  # A rolling schema change alters each server by itself, without the binlog.
