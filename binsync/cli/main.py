@@ -13,6 +13,7 @@ from binsync.cli.options import DEFAULT_FILE, File, Json, Lanes, OneRule, load
 from binsync.cli.terminal import printable
 from binsync.compiled import is_compiled
 from binsync.errors import BinsyncError, ConfigError, Problem, describe_bug, require_linux
+from binsync.stdio import prepare_streams
 
 # Without a default for a group's `--help`, typer imports pydantic to check it, which doubles the time to answer.
 GROUP_SETTINGS = {"help_option_names": ["-h", "--help"], "default_map": {"help": False}}
@@ -254,7 +255,7 @@ def main() -> None:
     gc.set_threshold(100_000, 10, 10)  # Neither imports nor rows leave many cycles, so most collections find nothing.
     # Once glibc has seen so large a block freed, it keeps one batch's memory for the next, which spares page faults.
     bytes(8 << 20)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_streams()
     try:
         app()
     except BinsyncError as error:

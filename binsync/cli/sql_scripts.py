@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from binsync.cli.terminal import output, printable
+from binsync.cli.terminal import output, printable, write_utf8
 
 DELIMITER = ";;"  # A trigger's body holds single ones.
 # DDL waits for its table's open transactions, by default for a year, and all later queries on it wait behind it.
@@ -17,5 +17,4 @@ def print_statements(statements: Sequence[str], json: bool) -> None:
     else:
         script = (f"{statement}{DELIMITER}" for statement in (*SETTINGS, *statements))
         text = "\n\n".join([f"DELIMITER {DELIMITER}", *script, "DELIMITER ;"])
-    output().buffer.write((printable(text) if output().isatty() else text).encode() + b"\n")
-    output().flush()
+    write_utf8((printable(text) if output().isatty() else text) + "\n")

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -33,8 +34,13 @@ def watch(config: Config, asked: list[str] | None, json: bool) -> int:
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(snapshots(config, lanes)) as latest:
         console = Console(file=output(), highlight=False)
         if console.file.isatty() and not json and not console.is_dumb_terminal:
-            with Live(console=console, screen=True, auto_refresh=False) as live:
+            # rich would draw what a transform prints, and would measure any terminal but this one.
+            live = Live(console=console, screen=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+            with live:
                 for statuses in latest:
+                    width, height = os.get_terminal_size(console.file.fileno())
+                    if width and height:
+                        console.size = width, height
                     live.update(Board(config.name, statuses, *console.size).text(), refresh=True)
         else:
             print_each(latest, json)

@@ -14,8 +14,7 @@ from binsync.changes.feed import Feed
 from binsync.changes.opening import open_feed
 from binsync.changes.recording import Record
 from binsync.cli.diffs import Diffs
-from binsync.cli.terminal import printable
-from binsync.errors import BinsyncError
+from binsync.cli.terminal import printable, writing_output
 from binsync.model.values import DUMP_OPTIONS, plain
 
 BUFFER_BYTES = 256 << 10
@@ -55,7 +54,7 @@ def copy(feed: Feed, render: Callable[[list[Record]], Iterator[bytes]]) -> bool:
     if hangup:
         hangup.register(sys.stdout, 0)  # So `| head` ends at once, and not at the next change.
     try:
-        with open(sys.stdout.fileno(), "wb", BUFFER_BYTES, closefd=False) as output:
+        with writing_output(), open(sys.stdout.fileno(), "wb", BUFFER_BYTES, closefd=False) as output:
             while (records := feed.read()) is not None:
                 output.writelines(render(records))
                 if not (records and feed.has_more):
@@ -64,8 +63,6 @@ def copy(feed: Feed, render: Callable[[list[Record]], Iterator[bytes]]) -> bool:
                         return False
     except BrokenPipeError:
         return False
-    except OSError as error:
-        raise BinsyncError(f"the output can't be written: {error.strerror}") from None
     return True
 
 

@@ -7,7 +7,10 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterator
 from typing import TextIO
+
+from binsync.errors import BinsyncError
 
 CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -36,8 +39,26 @@ def close_quietly(stream: TextIO) -> None:
         stream.close()
 
 
+@contextlib.contextmanager
+def writing_output() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # The reader has all that it wanted.
+        raise
+    except OSError as error:
+        raise BinsyncError(f"the output can't be written: {error.strerror}") from None
+
+
 def write_line(text: str) -> None:
-    print(text, file=output(), flush=True)
+    with writing_output():
+        print(text, file=output(), flush=True)
+
+
+def write_utf8(text: str) -> None:
+    """For the content of a file, whose encoding isn't the terminal's."""
+    with writing_output():
+        output().buffer.write(text.encode())
+        output().flush()
 
 
 def printable(text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from binsync.cli.options import DEFAULT_FILE, File, Json, load
+from binsync.cli.terminal import write_utf8
 
 app = typer.Typer()
 
@@ -58,4 +59,4 @@ def schema() -> None:
     """Print the config's JSON Schema, for editors."""
     from binsync.config.json_schema import schema_text
 
-    print(schema_text(), end="")
+    write_utf8(schema_text())

@@ -15,7 +15,7 @@ from binsync.cli.init.servers import PASSWORD, Servers, Variable, servers_of, wi
 from binsync.cli.init.survey import Survey, survey
 from binsync.cli.init.writing import SCHEMA_FILE, config_text, is_loadable
 from binsync.cli.options import DEFAULT_FILE
-from binsync.cli.terminal import printable
+from binsync.cli.terminal import printable, write_utf8
 from binsync.config.faults import Fault, blamed, shown
 from binsync.config.json_schema import schema_text
 from binsync.config.tables import table_pattern
@@ -56,8 +56,7 @@ def init(
     if file:
         save(text, file)
     else:
-        sys.stdout.buffer.write(text.encode())  # A config is UTF-8, whatever the terminal's encoding.
-        sys.stdout.flush()
+        write_utf8(text)
     print(printable("\n".join(report(servers, drafted, file))), file=sys.stdout if file else sys.stderr)
 
 

@@ -13,6 +13,7 @@ from binsync.engine.workers.excerpt import Excerpt
 from binsync.engine.workers.messages import INSTALLED_AT, Failure, Greeting, Order, receive, send
 from binsync.errors import BinsyncError, describe_bug
 from binsync.mapping.rendering import Stamp
+from binsync.stdio import prepare_streams
 
 
 def serve(channel: socket.socket) -> None:
@@ -42,6 +43,7 @@ def main() -> None:
     channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
     threading.Thread(target=end_with_parent, args=[channel], daemon=True).start()
+    prepare_streams()
     sys.stdout = sys.stderr  # That flushes each line, and this process ends without a flush.
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
