@@ -10,6 +10,7 @@ import httpx2
 import pytest
 
 from binsync.cli.demo.shelf import Shelf
+from tests.agent import TIMEOUT
 from tests.faults import eventually
 
 
@@ -31,7 +32,7 @@ def test_the_demo_passes_its_checks_offers_commands_that_work_and_leaves_nothing
             assert tried.count("Camp stove") == 2
             assert "search: following" in tried
 
-            with httpx2.Client(trust_env=False) as client:
+            with httpx2.Client(trust_env=False, timeout=TIMEOUT) as client:
                 address = re.search(r"console: (\S+)", shown)[1]
                 eventually(lambda: re.search(r"[1-9][\d.]* <small>writes/s", client.get(address).text))
         finally:
