@@ -10,7 +10,7 @@ from typing import Any
 from bench import debezium
 from binsync.errors import BinsyncError
 from binsync.sandbox import KafkaServer, MysqlServer
-from binsync.sandbox.kafka import QUICK_START
+from binsync.sandbox.jvm import QUICK_START
 from binsync.sandbox.server import HOST, Server
 
 # Those of Kafka's own start script.

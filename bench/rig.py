@@ -162,7 +162,7 @@ class Rig:
 
 @contextlib.contextmanager
 def source_server(version: str) -> Iterator[MysqlServer]:
-    with MysqlServer(version, NO_DURABILITY, buffer_pool="2G") as mysql:
+    with MysqlServer(version, NO_DURABILITY, buffer_pool="2G", thrifty=False) as mysql:
         if not mysql.mariadb:
             mysql.sql("ALTER INSTANCE DISABLE INNODB REDO_LOG")
         workload.create(mysql)

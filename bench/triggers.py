@@ -22,7 +22,7 @@ IDLE_SECONDS, RUN_SECONDS, RUNS, THREADS = 5, 4, 3, 4
 
 
 def triggers(rig: Rig, rows: int) -> Iterator[Result]:
-    with MysqlServer("8.4", DURABLE, buffer_pool="1G") as mysql:
+    with MysqlServer("8.4", DURABLE, buffer_pool="1G", thrifty=False) as mysql:
         workload.create(mysql)
         LISTINGS.create(mysql)
         rig.empty_sinks()

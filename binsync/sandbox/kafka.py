@@ -5,11 +5,11 @@ import struct
 from collections.abc import Sequence
 
 from binsync.sandbox import maven
+from binsync.sandbox.jvm import QUICK_START
 from binsync.sandbox.server import HOST, START_TIMEOUT, ReservedPort, Server
 
 VERSION = "4.1.2"
 LOGGER = "org.slf4j:slf4j-simple:1.7.36"
-QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 API_VERSIONS = struct.pack(">ihhih", 10, 18, 0, 0, -1)  # The request with which each client begins.
 SETTINGS = (
     "process.roles=broker,controller",

@@ -38,6 +38,8 @@ COMMON_OPTIONS = (
 )
 # Row format and log_replica_updates are MySQL's defaults.
 MYSQL_OPTIONS = ("--mysqlx=OFF", "--innodb-flush-method=nosync")
+# Its log threads and its locks spin, which takes a third of its CPU under a light load on few cores.
+THRIFTY_OPTIONS = ("--innodb-log-writer-threads=OFF", "--innodb-sync-spin-loops=0", "--innodb-doublewrite=OFF")
 GTID_OPTIONS = ("--gtid-mode=ON", "--enforce-gtid-consistency=ON")
 MARIADB_OPTIONS = ("--binlog-format=ROW", "--log-slave-updates=ON")
 FIXED_AT_CREATION = ("--lower-case-table-names", "--innodb-page-size")
@@ -57,15 +59,20 @@ def system_program(name: str) -> str | None:
 
 
 class MysqlServer(Server):
-    """`options` are mysqld's, such as "--binlog-row-image=MINIMAL", and override ours. Root has no password."""
+    """`options` are mysqld's, such as "--binlog-row-image=MINIMAL", and override ours. Root has no password.
 
-    def __init__(self, version: str = "8.4", options: Sequence[str] = (), buffer_pool: str = "128M") -> None:
+    `thrifty` trades MySQL's top speed for less CPU: benchmarks turn it off.
+    """
+
+    def __init__(
+        self, version: str = "8.4", options: Sequence[str] = (), buffer_pool: str = "128M", thrifty: bool = True
+    ) -> None:
         self.stock, version = version in STOCK_VERSIONS, STOCK_VERSIONS.get(version, version)
         if version not in VERSIONS:
             raise BinsyncError(f"there is no local MySQL {version!r}; choose one of {', '.join(VERSIONS)}")
         self.version, self.mariadb = version, version == "mariadb"
         self.server_id = next(server_ids)
-        self._buffer_pool = buffer_pool
+        self._buffer_pool, self._thrifty = buffer_pool, thrifty
         self._has_account = self._replica = False
         super().__init__("MariaDB" if self.mariadb else f"MySQL {version}", options)
 
@@ -184,7 +191,7 @@ class MysqlServer(Server):
             f"--innodb-buffer-pool-size={self._buffer_pool}",
             f"--read-only={int(self._replica)}",
             *COMMON_OPTIONS,
-            *(MARIADB_OPTIONS if self.mariadb else MYSQL_OPTIONS),
+            *(MARIADB_OPTIONS if self.mariadb else MYSQL_OPTIONS + THRIFTY_OPTIONS * self._thrifty),
             *(() if self.stock else ["--binlog-row-metadata=FULL", *(() if self.mariadb else GTID_OPTIONS)]),
             *self.options,
         ]

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from opensearchpy import OpenSearch
 
 from binsync.errors import BinsyncError
+from binsync.sandbox.jvm import QUICK_START
 from binsync.sandbox.programs import install
 from binsync.sandbox.server import HOST, Server
 
-QUICK_START = "-XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch"
 # These write below the program's folder, which all of a user's servers share.
 UNWANTED_JVM_OPTIONS = ("gc.log", "HeapDump", "ErrorFile")
 
@@ -36,7 +36,8 @@ class SearchServer(Server):
         super().__init__(f"{self.product} {version}", options)
         self.version = version
         self.url = f"http://{HOST}:{self.port}"
-        self._jvm_options = f"-Xms{heap} -Xmx{heap} {QUICK_START if quick_start else ''}"
+        quick = "-XX:-UseG1GC", *QUICK_START  # The server's own options choose that collector.
+        self._jvm_options = " ".join([f"-Xms{heap}", f"-Xmx{heap}", *quick * quick_start])
 
     @functools.cached_property
     def client(self) -> OpenSearch:
