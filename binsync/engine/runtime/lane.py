@@ -196,9 +196,11 @@ class Lane:
             broken = resume.STATE_LOST
         elif self.retries.is_last_corrupt_read() and self.request and self.request.confirms:
             broken = resume.CORRUPT_LOG
+        judged = plan.as_of
         if resume.repeats_part(known, plan.source.id):
             log.info("reading a transaction again", gtid=known.position.partial)
-        checkpoint = resume.resumed(known, plan.source.id, plan.as_of, plan.source.now, broken)
+            judged = plan.source.now()  # A replica may have got that transaction only after the plan was made.
+        checkpoint = resume.resumed(known, plan.source.id, plan.as_of, judged, broken)
         if is_unservable:
             checkpoint.position.rewind = None  # Only the open XA transactions may be gone; their commits will say so.
         return checkpoint

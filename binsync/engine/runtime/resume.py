@@ -1,6 +1,5 @@
 """The checkpoint that a leader starts from, with the repairs that the break before it calls for. No I/O."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from binsync.engine.jobs.job_queue import JobQueue
@@ -47,17 +46,15 @@ def repeats_part(known: Checkpoint, server: str) -> bool:
     return server != known.server and bool(known.position.partial)
 
 
-def resumed(
-    known: Checkpoint, server: str, now: Offset, judged: Callable[[], Offset], broken: Break | None
-) -> Checkpoint:
-    """`now` is from before the verdict. `judged` covers all that the verdict found on the server."""
+def resumed(known: Checkpoint, server: str, now: Offset, judged: Offset, broken: Break | None) -> Checkpoint:
+    """`now` is from before the verdict. If a part is repeated, `judged` must cover all that the verdict found."""
     checkpoint, skips = known.model_copy(deep=True), bool(broken and broken.skips)
     if skips:
         checkpoint.position, checkpoint.file, checkpoint.read_at = Position(gtids=now.encode()), None, ""
         checkpoint.column_types, checkpoint.online_copies, checkpoint.source_notes = "", {}, ""
     checkpoint.skipped |= skips or repeats_part(known, server)  # A stream may have that part twice.
     if repeats_part(checkpoint, server):
-        checkpoint.read_at = judged().encode()  # The position forgets that part, and a third server may lack it.
+        checkpoint.read_at = judged.encode()  # The position forgets that part, and a third server may lack it.
         checkpoint.ahead = None  # To get that far again would take one batch as large as the whole part.
     if server != checkpoint.server:
         checkpoint.created, checkpoint.altered = {}, {}

@@ -170,7 +170,7 @@ def test_only_a_server_with_all_that_was_sent_continues_a_checkpoint(server, exe
 def test_a_third_server_must_have_the_transaction_that_the_second_was_to_send_again():
     half_way = Checkpoint(server=A, position=Position(gtids=f"{A}:1-10", partial=f"{A}:11", offset=5))
     before_verdict, after_verdict = GtidSet.parse(f"{A}:1-10"), GtidSet.parse(f"{A}:1-11")
-    moved = resumed(half_way, B, before_verdict, lambda: after_verdict, None)
+    moved = resumed(half_way, B, before_verdict, after_verdict, None)
     assert moved.position == Position(gtids=f"{A}:1-10")
     verdicts = [judge(moved, "third", GtidSet.parse(f"{A}:1-{last}"), False, atomic_sink=True) for last in (10, 11)]
     assert verdicts == [Verdict.DIVERGED, Verdict.CONTINUES]
@@ -180,7 +180,7 @@ def test_a_third_server_must_have_the_transaction_that_the_second_was_to_send_ag
 def test_a_cut_batch_is_sent_again_in_one_piece_only_if_its_transaction_is_not_read_from_the_start(server, is_kept):
     saved, reached = (Position(gtids=f"{A}:1-10", partial=f"{A}:11", offset=offset) for offset in (900_000, 903_000))
     known, now = Checkpoint(server=A, position=saved, ahead=Ahead(position=reached)), GtidSet.parse(f"{A}:1-11")
-    assert bool(resumed(known, server, now, lambda: now, None).ahead) is is_kept
+    assert bool(resumed(known, server, now, now, None).ahead) is is_kept
 
 
 @pytest.mark.parametrize(("number", "verdict"), [(6, Verdict.UNRELATED), (8, Verdict.CONTINUES), (9, Verdict.PURGED)])
