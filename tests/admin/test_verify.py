@@ -21,6 +21,7 @@ from binsync.model.lane_id import LaneId
 from binsync.sinks.contents import document_mismatch
 from binsync.sinks.redis.contents import RedisContents
 from tests.agent import documents, keys, kill, rows_read
+from tests.terminals import rest_of
 
 CACHE, SEARCH = {"sink": "cache", "string": "t:{id}"}, {"sink": "search", "index": "t"}
 UNLOGGED = "SET sql_log_bin = 0; "
@@ -365,12 +366,7 @@ def test_draws_a_bar_on_a_terminal_and_counts_what_it_does_not_list(db, agent, r
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}
     done = subprocess.run(agent.command("verify"), stdout=subprocess.PIPE, stderr=theirs, text=True, env=environment)
-    os.close(theirs)
-    drawn = b""
-    with contextlib.suppress(OSError):  # That is how a terminal ends.
-        while block := os.read(ours, 1 << 16):
-            drawn += block
-    os.close(ours)
+    drawn = rest_of(ours, theirs)
     assert b"cache: t" in drawn and b"30/30" in drawn
     assert "missing   and 10 more" in done.stdout and "no agent has started it yet" in done.stdout
 

@@ -1,6 +1,5 @@
 """Commands whose standard streams are closed or full."""
 
-import contextlib
 import json
 import os
 import pty
@@ -14,6 +13,7 @@ import pytest
 from tests.agent import TIMEOUT
 from tests.forking import BINSYNC
 from tests.scenes import STRING, fill, rule, write_module
+from tests.terminals import rest_of
 
 CHATTY = """
 import subprocess
@@ -68,13 +68,6 @@ def test_the_board_fills_its_own_terminal_and_leaves_a_transforms_words_to_stand
                 shown += os.read(screen, 1 << 16)
         finally:
             process.send_signal(signal.SIGINT)
-        shown += b"".join(rest_of(screen, terminal))
+        shown += rest_of(screen, terminal)
         assert process.stderr.read() == b"loading\nchild\n"
     assert b"BACKFILL" in shown and b"loading" not in shown
-
-
-def rest_of(screen, terminal):
-    os.close(terminal)
-    with contextlib.suppress(OSError):  # How Linux says that a terminal has no writer left.
-        yield from iter(lambda: os.read(screen, 1 << 16), b"")
-    os.close(screen)
